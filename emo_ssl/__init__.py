@@ -1,0 +1,1 @@
+"""Self-supervised EEG emotion recognition, leak-free by default."""

@@ -1,0 +1,1 @@
+"""From trials to batches: the store, windows, protocols, samplers and DataModules."""

@@ -1,0 +1,1 @@
+"""Signal processing: functions on arrays."""

@@ -1,0 +1,17 @@
+"""The error that users can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """Bad input or settings. The message gives the cause and the remedy; commands print it bare."""
+
+
+def did_you_mean(typed: object, valid: Iterable[object]) -> str:
+    """Name the valid choice nearest to `typed`, then all of them."""
+    choices = {str(choice).lower(): str(choice) for choice in valid}
+    nearest = get_close_matches(str(typed).lower(), choices, n=1, cutoff=0)
+    if not nearest:
+        return "There is nothing to choose here."
+    return f"Did you mean '{choices[nearest[0]]}'? Valid: {', '.join(sorted(choices.values()))}."

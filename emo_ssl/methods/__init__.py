@@ -1,0 +1,1 @@
+"""The methods and baselines, one folder or file each."""

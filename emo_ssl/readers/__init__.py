@@ -1,0 +1,1 @@
+"""One reader per dataset: files in, trials out."""

@@ -1,0 +1,81 @@
+"""What a reader is: it lists a dataset's files, turns each into trials, and names their classes."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from emo_ssl.settings import Settings
+
+Annotations = Mapping[str, float | str]
+"""What a dataset says about one trial, whatever the target: its ratings or its emotion."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """The trials that are read in one go, usually one file's."""
+
+    name: str  # shown to the user, so never a participant's name
+    paths: tuple[Path, ...] = ()  # every file that decides these trials; a change rebuilds the store
+    details: Mapping[str, Any] = field(default_factory=dict)  # all else that decides them, as JSON values
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """What is known of a dataset before its signals are read."""
+
+    sources: tuple[Source, ...]
+    electrodes: tuple[str, ...]  # canonical names, in the row order of every trial
+    sfreq: float  # Hz; the lowest where recordings differ
+    passband: tuple[float, float] | None = None  # Hz, where the publisher has already filtered
+    bands: tuple[tuple[float, float], ...] | None = None  # Hz, where trials hold DE features, not signals
+    notes: tuple[str, ...] = ()  # what is missing, dropped or repaired, for the user
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One subject's response to one stimulus."""
+
+    subject: str
+    session: str
+    number: int  # from 1, unique within the subject's session
+    stimulus: str | None  # equal for trials that are time-locked to the same material
+    annotations: Annotations
+    signal: np.ndarray  # (electrodes, samples) in microvolts, or DE features (electrodes, steps, bands)
+    sfreq: float  # samples, or feature steps, per second
+    baseline: np.ndarray | None = None  # (electrodes, samples) recorded before the stimulus
+    standard_test: bool | None = None  # its side of the dataset's standard within-subject split, if any
+    notes: tuple[str, ...] = ()  # as in Catalog; a note that several trials repeat is shown once
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The classes of one target."""
+
+    classes: tuple[str, ...]
+    codes: np.ndarray  # (trials,) index into classes; -1 leaves the trial out
+    rule: str = ""  # how ratings became classes, printed with the results
+
+
+class Reader(Settings):
+    """A dataset on disk. Import heavy libraries inside the methods: configs are checked without them."""
+
+    # Fields that decide labels alone. They stay out of the store's key, so targets share one store.
+    label_fields: ClassVar[frozenset[str]] = frozenset({"target"})
+
+    @abstractmethod
+    def catalog(self) -> Catalog:
+        """Find the files, reading no more than headers."""
+
+    @abstractmethod
+    def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
+        """Yield one source's trials, with rows in the order of `catalog.electrodes`."""
+
+    @abstractmethod
+    def labels(self, annotations: Sequence[Annotations]) -> Labels:
+        """Classify every trial of the dataset for the chosen target."""

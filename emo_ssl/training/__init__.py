@@ -1,0 +1,1 @@
+"""The one driver: folds, stages, resume and loggers."""
