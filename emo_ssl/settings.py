@@ -1,13 +1,70 @@
-"""The base of every configurable object."""
+"""The base of every configurable object, and its plain form in YAML and JSON."""
 
-from typing import Annotated
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_snake
+
+from emo_ssl.errors import did_you_mean
 
 Share = Annotated[float, Field(ge=0, le=1)]
+TARGET = "_target_"
 
 
 class Settings(BaseModel):
     """Immutable, validated values. Modules that define these import no torch, so a typo fails at once."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_plain(cls, values: Any, validate: Any) -> Any:
+        if not isinstance(values, dict):
+            return validate(values)
+        if TARGET in values and issubclass(cls, Component):
+            chosen = _subclass_named(values[TARGET], cls)
+            return chosen.model_validate({key: value for key, value in values.items() if key != TARGET})
+        for key in values:
+            if key not in cls.model_fields:
+                raise ValueError(f"there is no setting '{key}'. {did_you_mean(key, cls.model_fields)}")
+        return validate(values)
+
+
+class Component(Settings):
+    """One choice among several (a reader, a protocol, a method). Its plain form names its class."""
+
+    @classmethod
+    def name(cls) -> str:
+        return to_snake(cls.__name__)
+
+
+def _subclass_named(path: str, base: type[Component]) -> type[Component]:
+    module, _, name = path.rpartition(".")
+    try:
+        found = getattr(import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"cannot import {path} ({error}). Install the package that defines it.") from error
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise ValueError(f"{path} is not a {base.__name__}.")
+    return found
+
+
+def class_path(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def plain(value: Any) -> Any:
+    """Settings as JSON values, which `model_validate` turns back into equal settings."""
+    match value:
+        case Settings():
+            target = {TARGET: class_path(type(value))} if isinstance(value, Component) else {}
+            return target | plain(dict(value))
+        case dict():
+            return {key: plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [plain(item) for item in value]
+        case Path():
+            return str(value)
+    return value

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from emo_ssl.settings import Settings
+from emo_ssl.settings import Component
 
 Annotations = Mapping[str, float | str]
 """What a dataset says about one trial, whatever the target: its ratings or its emotion."""
@@ -62,7 +62,7 @@ class Labels:
     rule: str = ""  # how ratings became classes, printed with the results
 
 
-class Reader(Settings):
+class Reader(Component):
     """A dataset on disk. Import heavy libraries inside the methods: configs are checked without them."""
 
     # Fields that decide labels alone. They stay out of the store's key, so targets share one store.

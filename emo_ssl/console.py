@@ -1,0 +1,48 @@
+"""The one terminal that messages and progress bars share."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+# No markup: paths and class names are the user's text.
+console = Console(markup=False, highlight=False, emoji=False)
+
+_bars = Progress(
+    TextColumn("{task.description}", markup=False),
+    BarColumn(),
+    TaskProgressColumn(),
+    TimeRemainingColumn(),
+    TextColumn("left  {task.fields[detail]}", markup=False),
+    console=console,
+    transient=True,
+    refresh_per_second=2,
+    speed_estimate_period=24 * 3600,  # a step of the outer bar is a whole fold
+    disable=not console.is_terminal,
+)
+
+
+def say(message: str, style: str | None = None) -> None:
+    console.print(message, style=style, soft_wrap=True)
+
+
+@contextmanager
+def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """A bar with the time left; bars nest. Call the result to advance it, optionally with `detail=`."""
+    task = _bars.add_task(description, total=total, completed=done, detail="")
+    _bars.start()
+    try:
+        yield lambda steps=1, **fields: _bars.update(task, advance=steps, **fields)
+    finally:
+        _bars.remove_task(task)
+        if not _bars.tasks and not _bars.disable:
+            _bars.stop()
+
+
+def duration(seconds: float) -> str:
+    """Seconds in the largest unit that gives at least 2."""
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"

@@ -1,0 +1,58 @@
+"""A split, and the guard that checks it before every fit."""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from emo_ssl.data.windows import UNLABELLED, Unit, Windows
+
+
+class LeakError(AssertionError):
+    """Two sides of a split share what the protocol promised to hold out."""
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Windows
+    validation: Windows
+    test: Windows
+    held_out: tuple[Unit, ...]
+    pretrain_mask: np.ndarray | None = None  # (train,) where an encoder shared by several folds sees less
+    # Declared exceptions. Results report both.
+    transductive: bool = False  # pretraining also sees validation and test signals, never their labels
+    validates_on_test: bool = False
+
+    def pretraining_windows(self) -> Windows:
+        windows = self.train if self.pretrain_mask is None else self.train[self.pretrain_mask]
+        if not self.transductive:
+            return windows
+        withheld = [self.test] if self.validates_on_test else [self.validation, self.test]
+        return Windows.join([windows, *(side.without_labels() for side in withheld)])
+
+    def guard(self, train: Windows, validation: Windows, *, pretraining: bool = False) -> None:
+        """Check the windows that are about to be fitted on against each other and against the test set."""
+        if pretraining and self.transductive:
+            train = train[train.label != UNLABELLED]
+        sides = {"training": train, "validation": validation, "test": self.test}
+        if self.validates_on_test:
+            del sides["validation"]
+        for (name, side), (other_name, other) in combinations(sides.items(), 2):
+            if shared := _shared(side, other, self.held_out):
+                raise LeakError(f"The {name} and {other_name} sets share {shared}.")
+
+
+def _shared(first: Windows, second: Windows, held_out: tuple[Unit, ...]) -> str | None:
+    if not len(first) or not len(second):
+        return None
+    if first.store is not second.store:
+        signals = [side.store.codes["signal"][np.unique(side.trial)] for side in (first, second)]
+        return "a recording" if np.isin(*signals).any() else None
+    for unit in held_out:
+        if np.isin(first.code(unit), second.code(unit)).any():
+            return f"a {unit}"
+    # Whatever is held out, no sample may lie on both sides.
+    starts, other_starts = np.sort(first.first_row), second.first_row
+    ending_before = np.searchsorted(starts + first.length, other_starts, side="right")
+    starting_before_its_end = np.searchsorted(starts, other_starts + second.length)
+    return "samples" if (starting_before_its_end > ending_before).any() else None

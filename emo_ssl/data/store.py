@@ -1,0 +1,100 @@
+"""The store: every preprocessed trial of a dataset in one float32 array, with a table of trials."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from emo_ssl.dsp.electrodes import distances
+from emo_ssl.dsp.pipeline import Prepared
+from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.fingerprint import digest
+from emo_ssl.readers.base import Trial
+
+
+def trial_record(trial: Trial, prepared: Prepared, source: str) -> dict[str, Any]:
+    """A trial's line in the table, as JSON values."""
+    return {
+        "subject": trial.subject,
+        "session": trial.session,
+        "number": int(trial.number),
+        "stimulus": trial.stimulus or "",
+        "annotations": {key: value if isinstance(value, str) else float(value) for key, value in trial.annotations.items()},
+        "standard_test": None if trial.standard_test is None else bool(trial.standard_test),
+        "source": source,
+        "notes": list(trial.notes),
+        "n_rows": len(prepared.rows),
+        "offset_s": prepared.offset_s,
+        "removed": prepared.removed,
+        "digest": digest(prepared.rows),
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Store:
+    rows: np.ndarray  # (rows, stored electrodes), trial after trial; a memory map when it comes from disk
+    trials: pd.DataFrame  # one `trial_record` per trial, in the order of the rows
+    electrodes: tuple[str, ...]
+    preprocessing: Preprocessing
+    notes: tuple[str, ...] = ()
+    columns: np.ndarray | None = None  # the column that serves each electrode, for a store seen as another cap
+
+    @classmethod
+    def of(
+        cls,
+        rows: np.ndarray,
+        records: Sequence[Mapping[str, Any]],
+        electrodes: Sequence[str],
+        preprocessing: Preprocessing,
+        notes: Sequence[str] = (),
+    ) -> Store:
+        all_notes = dict.fromkeys([*notes, *(note for record in records for note in record["notes"])])
+        return cls(rows, pd.DataFrame(records), tuple(electrodes), preprocessing, tuple(all_notes))
+
+    def as_cap(self, electrodes: Sequence[str]) -> Store:
+        """The same trials on another cap: each electrode by its name, or else the nearest one."""
+        nearest = distances(electrodes, self.electrodes).argmin(axis=1)
+        columns = [self.electrodes.index(name) if name in self.electrodes else near for name, near in zip(electrodes, nearest, strict=True)]
+        return replace(self, electrodes=tuple(electrodes), columns=np.array(columns))
+
+    def describe_trial(self, index: int) -> str:
+        trial = self.trials.iloc[index]
+        return f"{trial['source']}, trial {trial['number']}"
+
+    @cached_property
+    def first_row(self) -> np.ndarray:
+        """(trials,) where each trial begins."""
+        n_rows = self.trials["n_rows"].to_numpy()
+        return np.cumsum(n_rows) - n_rows
+
+    @cached_property
+    def codes(self) -> dict[str, np.ndarray]:
+        """(trials,) integers that are equal for the same subject, session, recording, stimulus or signal."""
+        trials = self.trials
+        # A trial that names no stimulus shares it with no other.
+        stimulus = np.where(trials["stimulus"] == "", len(trials) + trials.index, _natural_codes(trials["stimulus"]))
+        subject, session = _natural_codes(trials["subject"]), _natural_codes(trials["session"])
+        return {
+            "subject": subject,
+            "session": session,
+            "recording": np.unique(subject * len(trials) + session, return_inverse=True)[1],
+            "stimulus": np.unique(stimulus, return_inverse=True)[1],
+            "signal": np.array([int(hex_digits, 16) for hex_digits in trials["digest"]], dtype=np.uint64),
+        }
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies the preprocessed data, wherever the files lie."""
+        described = self.trials[["subject", "session", "number", "stimulus", "annotations", "digest"]]
+        return digest(described.to_dict("list"), self.electrodes)
+
+
+def _natural_codes(names: pd.Series) -> np.ndarray:
+    """Each name's rank, with subject 2 before subject 10."""
+    padded = names.str.replace(r"\d+", lambda number: number[0].zfill(20), regex=True) + "\0" + names
+    return np.unique(padded.to_numpy(dtype=object), return_inverse=True)[1]

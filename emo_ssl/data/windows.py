@@ -1,0 +1,133 @@
+"""Windows: offsets into a store, with their labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from numpy.lib.stride_tricks import sliding_window_view
+
+from emo_ssl.data.store import Store
+from emo_ssl.dsp.pipeline import too_short
+from emo_ssl.errors import UserError
+from emo_ssl.fingerprint import digest
+
+UNLABELLED = -1
+Unit = Literal["subject", "session", "recording", "stimulus", "trial", "clip", "window"]
+"""What windows can have in common. A recording is one subject's session; a clip is one moment of a stimulus."""
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    store: Store
+    trial: np.ndarray  # (windows,) index into the store's trials
+    start: np.ndarray  # (windows,) first row, counted within the trial
+    label: np.ndarray  # (windows,) class index, or UNLABELLED
+    length: int  # rows
+    features: np.ndarray | None = None  # (windows, features) once a transform has replaced the rows
+
+    @classmethod
+    def cut(cls, store: Store, trial_labels: np.ndarray) -> Windows:
+        """Consecutive windows of every trial whose label, in (trials,), is not negative."""
+        length = store.preprocessing.window_rows
+        n_rows = store.trials["n_rows"].to_numpy()
+        kept = np.flatnonzero(trial_labels >= 0)
+        for short in kept[n_rows[kept] < length]:
+            cause = too_short(n_rows[short] * store.preprocessing.seconds_per_row, store.preprocessing.window_s)
+            raise UserError(f"{store.describe_trial(short)}: {cause}")
+        position, step = _enumerate(n_rows[kept] // length)
+        return cls(store, kept[position], step * length, trial_labels[kept[position]].astype(np.int64), length)
+
+    @classmethod
+    def join(cls, parts: Sequence[Windows]) -> Windows:
+        """Disjoint windows of one store, in the store's order."""
+        trial, start, label = (np.concatenate([getattr(part, name) for part in parts]) for name in ("trial", "start", "label"))
+        return cls(parts[0].store, trial, start, label, parts[0].length).in_store_order()
+
+    def __len__(self) -> int:
+        return len(self.trial)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> Windows:
+        features = None if self.features is None else self.features[chosen]
+        return replace(self, trial=self.trial[chosen], start=self.start[chosen], label=self.label[chosen], features=features)
+
+    def in_store_order(self) -> Windows:
+        return self[np.argsort(self.first_row)]
+
+    def labelled(self) -> Windows:
+        return self[self.label != UNLABELLED]
+
+    def without_labels(self) -> Windows:
+        return replace(self, label=np.full_like(self.label, UNLABELLED))
+
+    @property
+    def first_row(self) -> np.ndarray:
+        """(windows,) row in the whole store."""
+        return self.store.first_row[self.trial] + self.start
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One window's values: (electrodes, samples), (electrodes, bands) or (features,)."""
+        return (len(self.store.electrodes), self.length) if self.features is None else self.features.shape[1:]
+
+    def code(self, unit: Unit) -> np.ndarray:
+        """(windows,) integers that are equal where windows share this unit."""
+        match unit:
+            case "trial":
+                return self.trial
+            case "window":
+                return self.first_row
+            case "clip":
+                return self.code("stimulus") * len(self.store.rows) + self.start
+        return self.store.codes[unit][self.trial]
+
+    def label_is_fixed_by(self, unit: Unit) -> bool:
+        code = self.code(unit)
+        return len(np.unique(code * (self.label.max() + 2) + self.label + 1)) == len(np.unique(code))
+
+    def values(self, index: np.ndarray) -> np.ndarray:
+        """(*index.shape, *self.shape) in one gather."""
+        if self.features is not None:
+            return self.features[index]
+        rows = self.store.rows
+        blocks = sliding_window_view(rows, (self.length, rows.shape[1]))[:, 0]
+        values = blocks[self.store.first_row[self.trial[index]] + self.start[index]]
+        return (values if self.store.columns is None else values[..., self.store.columns]).swapaxes(-1, -2)
+
+    def recut(self, window_s: float, stride_s: float) -> Windows:
+        """Windows of another length that stay inside the stretches which these cover.
+
+        They lie on one grid in every trial, so they stay aligned between subjects. Each takes the label of
+        the window in which it begins.
+        """
+        length, stride = (max(1, round(s * self.store.preprocessing.rate)) for s in (window_s, stride_s))
+        old = self.in_store_order()
+        begins_stretch = (np.diff(old.trial, prepend=-1) != 0) | (np.diff(old.start, prepend=0) != old.length)
+        first = np.flatnonzero(begins_stretch)
+        stop = old.start[first] + np.diff(first, append=len(old)) * old.length
+        first_step = -(-old.start[first] // stride)
+        stretch, step = _enumerate(np.maximum(0, (stop - length) // stride - first_step + 1))
+        start = (first_step[stretch] + step) * stride
+        parent = first[stretch] + (start - old.start[first][stretch]) // old.length
+        return Windows(self.store, old.trial[parent], start, old.label[parent], length)
+
+    def table(self) -> pd.DataFrame:
+        """subject, session, trial, stimulus and start_s of each window."""
+        trials = self.store.trials.iloc[self.trial].reset_index(drop=True)
+        start_s = trials["offset_s"] + self.start * self.store.preprocessing.seconds_per_row
+        named = trials[["subject", "session", "number", "stimulus"]].rename(columns={"number": "trial"})
+        return named.assign(start_s=start_s.round(6))
+
+    def digest(self) -> str:
+        """Identifies all that a stage can see of these windows."""
+        codes = [self.store.codes[unit][self.trial] for unit in ("signal", "subject", "recording", "stimulus")]
+        return digest(*codes, self.start, self.label, self.length, self.store.columns)
+
+
+def _enumerate(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For counts [2, 3]: ([0, 0, 1, 1, 1], [0, 1, 0, 1, 2])."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]

@@ -1,0 +1,97 @@
+"""The settings of preprocessing, and how they adapt to a dataset."""
+
+from typing import Literal, Self
+
+from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+
+from emo_ssl.errors import UserError
+from emo_ssl.settings import Settings
+
+EEG_BANDS = ((1.0, 4.0), (4.0, 8.0), (8.0, 14.0), (14.0, 31.0), (31.0, 50.0))
+HIGHEST_DEFAULT_SFREQ = 200.0
+
+
+class Preprocessing(Settings):
+    """What is done to each trial, in this order. Nothing is fitted across trials, so no split can leak here."""
+
+    notch: PositiveFloat | None = None  # mains frequency in Hz
+    sfreq: PositiveFloat | None = None  # None: the recordings' lowest rate, at most 200 Hz
+    band: tuple[NonNegativeFloat | None, PositiveFloat | None] | None = None  # Hz
+    reference: Literal["average"] | tuple[str, ...] | None = None
+    crop: tuple[float | None, float | None] | None = None  # seconds, as a Python slice
+    ica: bool = False
+    baseline: Literal["none", "mean_second", "scale", "entropy"] = "none"
+    normalize: Literal["none", "trial", "electrode"] = "none"
+    features: Literal["signals", "de"] = "signals"
+    bands: tuple[tuple[PositiveFloat, PositiveFloat], ...] = EEG_BANDS  # Hz, for features=de
+    window_s: PositiveFloat = 1.0
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for low, high in (*self.bands, self.band or (None, None)):
+            if low and high and low >= high:
+                raise ValueError(f"the band [{low:g}, {high:g}] is empty. Give the lower edge first.")
+        if self.baseline == "entropy" and self.features != "de":
+            raise ValueError("baseline=entropy needs features=de. For signals use baseline=scale.")
+        return self
+
+    @property
+    def uses_whole_trial(self) -> bool:
+        """Whether a window's values depend on distant parts of its trial."""
+        return self.ica or self.normalize != "none"
+
+    def for_signals(self, native_sfreq: float, passband: tuple[float, float] | None) -> Self:
+        """Fill in the rate, skip a filter that the publisher has applied, and cut DE's bands to the data."""
+        sfreq = self.sfreq or min(native_sfreq, HIGHEST_DEFAULT_SFREQ)
+        nyquist = min(sfreq, native_sfreq) / 2
+        low, high = self.band or (None, None)
+        if (edge := high or low or 0) >= nyquist:
+            raise UserError(
+                f"preprocessing.band reaches {edge:g} Hz, but data at {2 * nyquist:g} Hz hold nothing above "
+                f"{nyquist:g} Hz (Nyquist). Lower it, as in preprocessing.band=[1,{0.9 * nyquist:g}]."
+            )
+        if self.notch and self.notch >= native_sfreq / 2:
+            raise UserError(
+                f"preprocessing.notch={self.notch:g} is not below the recordings' Nyquist frequency, "
+                f"{native_sfreq / 2:g} Hz. Set preprocessing.notch=null."
+            )
+        if round(self.window_s * sfreq) < 8:
+            raise UserError(f"preprocessing.window_s={self.window_s:g} holds under 8 samples. Lengthen it.")
+
+        kept_low, kept_high = passband or (0.0, 0.95 * nyquist)
+        redundant = passband is not None and (low or 0) <= kept_low and (high or nyquist) >= kept_high
+        kept_low, kept_high = max(kept_low, low or 0), min(kept_high, high or nyquist, 0.95 * nyquist)
+        cut = [(max(start, kept_low), min(stop, kept_high)) for start, stop in self.bands]
+        bands = tuple((start, stop) for start, stop in cut if start < stop)
+        if self.features == "de" and not bands:
+            raise UserError(
+                f"None of preprocessing.bands lies in the {kept_low:g}-{kept_high:g} Hz that these data hold."
+            )
+        return self.model_copy(update={"sfreq": sfreq, "band": None if redundant else self.band, "bands": bands})
+
+    def for_features(self, steps_per_s: float, bands: tuple[tuple[float, float], ...]) -> Self:
+        """For a dataset that ships DE features, where only cropping and windowing are left to do."""
+        if self.features != "de":
+            raise UserError(
+                "This method needs signals, but the data are DE features. "
+                "Choose the dataset's signals, or a method that takes DE, such as de_linear."
+            )
+        if self.baseline != "none" or self.normalize != "none":
+            raise UserError("Ready-made DE features allow no preprocessing.baseline or preprocessing.normalize.")
+        steps = max(1, round(self.window_s * steps_per_s))
+        return type(self)(sfreq=steps_per_s, crop=self.crop, features="de", bands=bands, window_s=steps / steps_per_s)
+
+    @property
+    def rate(self) -> float:
+        """The sampling rate, once `for_signals` or `for_features` has settled it."""
+        assert self.sfreq is not None
+        return self.sfreq
+
+    @property
+    def window_rows(self) -> int:
+        """The rows of the store that make one window: its samples, or its bands."""
+        return len(self.bands) if self.features == "de" else round(self.window_s * self.rate)
+
+    @property
+    def seconds_per_row(self) -> float:
+        return round(self.window_s * self.rate) / self.rate / self.window_rows
