@@ -1,0 +1,131 @@
+"""DEAP: 32 subjects rate 40 one-minute music videos (Koelstra et al., 2012)."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import ClassVar, Literal
+
+from emo_ssl.dsp import caps
+from emo_ssl.errors import UserError
+from emo_ssl.readers import deap_ratings
+from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
+from emo_ssl.readers.checks import numbers
+from emo_ssl.readers.deap_bdf import BASELINE_S, VIDEO_S, read_bdf
+from emo_ssl.readers.deap_ratings import N_VIDEOS, SCALES
+from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
+from emo_ssl.readers.matlab import MatFile
+from emo_ssl.readers.pickles import read_arrays
+from emo_ssl.readers.ratings import Ties, rating_labels
+from emo_ssl.readers.recordings import Recording
+
+N_SUBJECTS = 32
+PREPROCESSED_SFREQ = 128
+PREPROCESSED_PASSBAND = (4.0, 45.0)
+
+_SUFFIXES = {"preprocessed": (".dat", ".mat"), "original": (".bdf",)}  # in order of preference
+_CHANNEL_COUNTS = (40, len(caps.DEAP))  # with the peripheral signals, which come last, or without
+
+
+class DEAP(FileReader):
+    target: Literal["valence", "arousal", "dominance", "liking", "quadrant"] = "valence"
+    threshold: float = 5
+    ties: Ties = "low"
+    release: Literal["auto", "preprocessed", "original"] = "auto"
+
+    label_fields: ClassVar = frozenset({"target", "threshold", "ties"})
+    wanted: ClassVar = "DEAP files (s01.dat, s01.mat or s01.bdf, ...)"
+    how_to_get: ClassVar = "DEAP is licensed: request it at https://www.eecs.qmul.ac.uk/mmv/datasets/deap/"
+
+    def catalog(self) -> Catalog:
+        files = self._files()
+        first = next(iter(files.values()))
+        table_path = deap_ratings.find_table(self.folder(), first.parent)
+        tables = deap_ratings.read_ratings(table_path, list(files)) if table_path else {}
+        sources = tuple(
+            Source(path.name, (path,), {"subject": subject, "table": tables.get(subject)})
+            for subject, path in files.items()
+        )
+        notes = missing_note("file for subjects", [n for n in range(1, N_SUBJECTS + 1) if n not in files])
+        if not _is_original(first):
+            return Catalog(sources, caps.DEAP, PREPROCESSED_SFREQ, PREPROCESSED_PASSBAND, notes=notes)
+        if not tables:
+            raise UserError(
+                f"The .bdf files in {first.parent} hold neither ratings nor the order of the videos. "
+                + deap_ratings.WHERE_TABLE_GOES
+            )
+        notes += ("DEAP's .bdf files are unreferenced and unfiltered, and keep their eye artefacts.",)
+        return Catalog(sources, caps.DEAP, Recording(first).sfreq, notes=notes)
+
+    def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
+        if _is_original(source.paths[0]):
+            return read_bdf(source, catalog.electrodes)
+        return _read_preprocessed(source)
+
+    def labels(self, annotations: Sequence[Annotations]) -> Labels:
+        deap_ratings.refuse_emptied_quadrant(annotations)
+        return rating_labels(annotations, self.target, self.threshold, self.ties)
+
+    def _files(self) -> dict[int, Path]:
+        """Each subject's file, all from one release. The .dat and .mat forms may be mixed."""
+        found = find_files(self.folder(), r"s\d\d\.(dat|mat|bdf)")
+        if not found:
+            raise self.not_found()
+        release = self.release
+        if release == "auto":
+            only_original = all(map(_is_original, found))
+            release = "original" if only_original or _is_original(self.existing_root()) else "preprocessed"
+        files: dict[int, Path] = {}
+        for suffix in _SUFFIXES[release]:
+            files |= one_copy_each(
+                [path for path in found if path.suffix.lower() == suffix and _subject(path) not in files],
+                _subject,
+            )
+        if not files:
+            raise UserError(
+                f"{self.folder()} holds no {' or '.join(_SUFFIXES[release])} files, which "
+                f"data.release={release} needs. Pass data.release=auto to use the release that is there."
+            )
+        return dict(sorted(files.items()))
+
+
+def _subject(path: Path) -> int:
+    return int(path.stem[1:])
+
+
+def _is_original(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES["original"]
+
+
+def _read_preprocessed(source: Source) -> Iterator[Trial]:
+    path, table = source.paths[0], source.details["table"]
+    load = read_arrays(path).get if path.suffix.lower() == ".dat" else MatFile(path, str(path)).load
+    data = numbers(load("data"), (N_VIDEOS, "channels", "samples"), f"{path}: 'data'")
+    stored = numbers(load("labels"), (N_VIDEOS, len(SCALES)), f"{path}: 'labels'")
+
+    _, n_channels, n_samples = data.shape
+    seconds, leftover = divmod(n_samples, PREPROCESSED_SFREQ)
+    if n_channels not in _CHANNEL_COUNTS or leftover or seconds <= BASELINE_S:
+        raise UserError(f"{path}: 'data' has shape {data.shape}, not (40, 40, 8064). Use the original file.")
+    ratings, notes = deap_ratings.trusted_ratings(stored, table, path)
+    n_baseline = BASELINE_S * PREPROCESSED_SFREQ
+    if seconds == VIDEO_S:
+        n_baseline = 0
+        notes += (
+            f"Trials last {VIDEO_S} s, so DEAP's {BASELINE_S} s baseline is taken to be already cut off.",
+        )
+    elif seconds != BASELINE_S + VIDEO_S:
+        notes += (
+            f"Trials last {seconds} s, not DEAP's 63 s; the first {BASELINE_S} s are taken as baseline.",
+        )
+
+    for video, (signal, rating) in enumerate(zip(data[:, : len(caps.DEAP)], ratings, strict=True), start=1):
+        yield Trial(
+            subject=str(source.details["subject"]),
+            session="1",
+            number=video,
+            stimulus=str(video),
+            annotations=deap_ratings.annotate(rating, has_table=table is not None),
+            signal=signal[:, n_baseline:],
+            sfreq=PREPROCESSED_SFREQ,
+            baseline=signal[:, :n_baseline] if n_baseline else None,
+            notes=notes,
+        )

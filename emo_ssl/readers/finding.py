@@ -1,0 +1,116 @@
+"""Finding a dataset's files wherever its owner has put them."""
+
+import filecmp
+import os
+import re
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import ClassVar, TypeVar
+
+from pydantic import field_validator
+
+from emo_ssl.errors import UserError
+from emo_ssl.readers.base import Reader
+
+MAX_DEPTH = 6  # folders below the root
+MAX_ENTRIES = 200_000  # files and folders seen in one search
+
+# Hidden files, the Mac's "._s01.dat" and its folder in zip archives, and Excel's lock files.
+_LITTER = (".", "__MACOSX", "~$")
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class FileReader(Reader):
+    """A reader of files under `root`."""
+
+    root: Path | None = None
+
+    wanted: ClassVar[str]  # completes "Found no ..."
+    how_to_get: ClassVar[str]
+
+    @field_validator("root")
+    @classmethod
+    def _expand_home(cls, root: Path | None) -> Path | None:
+        # Path.expanduser would raise for an unknown "~name"; this leaves it to be reported as missing.
+        return root and Path(os.path.expanduser(root))  # noqa: PTH111
+
+    def existing_root(self) -> Path:
+        if self.root is None:
+            raise self._no_data("data.root is not set.")
+        if not os.path.exists(self.root):  # noqa: PTH110 - Path.exists raises inside a locked folder
+            raise self._no_data(f"data.root does not exist: {self.root}")
+        return self.root.absolute()
+
+    def folder(self) -> Path:
+        """Where to search. One of the dataset's files stands for the folder that holds it."""
+        root = self.existing_root()
+        return root if root.is_dir() else root.parent
+
+    def not_found(self) -> UserError:
+        return self._no_data(f"Found no {self.wanted} in {self.folder()} or {MAX_DEPTH} levels below it.")
+
+    def _no_data(self, cause: str) -> UserError:
+        return UserError(
+            f"{cause}\n{self.how_to_get}\n"
+            f"Then pass data.root=PATH, the place of the {self.wanted}.\n"
+            "To try the framework without any data, pass data=synthetic."
+        )
+
+
+def find_files(folder: Path, pattern: str, depth: int = MAX_DEPTH) -> list[Path]:
+    """Files whose whole name matches `pattern` in any letter case, the shallowest first."""
+    found: list[Path] = []
+    visited: set[Path] = set()  # links can lead to a folder twice, or in a circle
+    entries = 0
+    for parent, subfolders, names in os.walk(folder, followlinks=True):
+        here = Path(parent)
+        if here.resolve() in visited:
+            subfolders.clear()
+            continue
+        visited.add(here.resolve())
+        entries += len(subfolders) + len(names)
+        if entries > MAX_ENTRIES:
+            raise UserError(
+                f"{folder} holds over {MAX_ENTRIES:,} files, too many to search. "
+                "Point data.root at the dataset's own folder."
+            )
+        at_bottom = len(here.relative_to(folder).parts) >= depth
+        subfolders[:] = [] if at_bottom else sorted(_without_litter(subfolders))
+        found += [here / name for name in _without_litter(names) if re.fullmatch(pattern, name, re.I)]
+    return sorted(found, key=lambda path: (len(path.parts), natural_key(str(path))))
+
+
+def _without_litter(names: list[str]) -> list[str]:
+    return [name for name in names if not name.startswith(_LITTER)]
+
+
+def one_copy_each(
+    paths: Iterable[Path], key: Callable[[Path], Key], show: Callable[[Path], str] = str
+) -> dict[Key, Path]:
+    """The first file for each key. An archive unpacked twice is harmless; rival versions are refused."""
+    chosen: dict[Key, Path] = {}
+    for path in paths:
+        first = chosen.setdefault(key(path), path)
+        if first != path and not filecmp.cmp(first, path):
+            raise UserError(
+                f"{show(first)} and {show(path)} are different versions of one recording. "
+                "Point data.root at a folder that holds only one of them."
+            )
+    return chosen
+
+
+def natural_key(text: str) -> list[str | int]:
+    """Sorts "s2" before "s10"."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text.lower()))]
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """The items for a message, cut short if there are many."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def missing_note(what: str, missing: Sequence[object]) -> tuple[str, ...]:
+    """The note on a partial download, or none for a whole one."""
+    return (f"Partial download: no {what} {listing(missing)}.",) if missing else ()

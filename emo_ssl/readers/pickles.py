@@ -1,0 +1,93 @@
+"""Reading arrays from pickles without running them.
+
+A pickle names the functions that rebuild it. Here NumPy's few names lead to stand-ins that only view bytes as
+numbers, and any other name is refused, so nothing that a file asks for is ever imported or called.
+"""
+
+import pickle
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from emo_ssl.errors import UserError
+from emo_ssl.readers.checks import parsing
+
+
+class _Forbidden(Exception):
+    """The pickle holds the named thing, which is not an array of numbers."""
+
+
+class _DType:
+    def __init__(self, code: str, *_flags: object) -> None:
+        self.dtype = np.dtype(code)
+        if self.dtype.kind not in "fiub":
+            raise _Forbidden(f"an array of {self.dtype.name}")
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(state[1])
+
+
+class _Array:
+    """Protocols 0 to 4 create an empty array, then set its state."""
+
+    def __init__(self, *_placeholders: object) -> None:
+        self.array = np.empty(0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        shape, dtype, is_fortran, content = state[-4:]
+        self.array = _view(content, dtype, shape, "F" if is_fortran else "C")
+
+
+def _view(
+    content: str | bytes,
+    dtype: _DType,
+    shape: tuple[int, ...],
+    order: Any,
+    axes: tuple[int, ...] | None = None,
+) -> np.ndarray:
+    """Protocol 5 calls this directly, with `axes` for an array that was transposed."""
+    flat = np.frombuffer(_as_bytes(content) if isinstance(content, str) else content, dtype.dtype)
+    return flat.reshape(shape).transpose(axes) if axes else flat.reshape(shape, order=order)
+
+
+def _as_bytes(text: str, _encoding: str = "latin1") -> bytes:
+    return text.encode("latin1")
+
+
+_STAND_INS = {
+    "numpy.dtype": _DType,
+    "numpy.ndarray": _Array,
+    "numpy.core.multiarray._reconstruct": _Array,
+    "numpy.core.numeric._frombuffer": _view,
+    "_codecs.encode": _as_bytes,
+}
+
+
+class _ArrayUnpickler(pickle.Unpickler):
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__(file, encoding="latin1")  # Python 2 stored an array's bytes as text
+
+    def find_class(self, module: str, name: str) -> Any:
+        qualified = f"{module}.{name}".replace("numpy._core.", "numpy.core.")  # renamed in NumPy 2
+        if qualified not in _STAND_INS:
+            raise _Forbidden(repr(qualified[:80]))
+        return _STAND_INS[qualified]
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """A pickled dictionary of NumPy arrays, from Python 2 or 3."""
+    with parsing(str(path), "a pickled dictionary of arrays"), path.open("rb") as file:
+        try:
+            content = _ArrayUnpickler(file).load()
+        except _Forbidden as found:
+            raise UserError(
+                f"{path} holds {found}, and only arrays of numbers are accepted. "
+                "Nothing in it was run. Get the file from a source you trust."
+            ) from None
+        return {
+            key.decode() if isinstance(key, bytes) else key: value.array
+            if isinstance(value, _Array)
+            else value
+            for key, value in content.items()
+        }

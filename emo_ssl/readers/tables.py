@@ -1,0 +1,148 @@
+"""Reading tables as people save them: CSV with any usual separator, or a workbook."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from emo_ssl.errors import UserError
+from emo_ssl.readers.checks import parsing
+from emo_ssl.readers.finding import listing
+
+MAX_BYTES = 20_000_000
+MAX_ROWS = 100_000
+MAX_TITLE_ROWS = 50  # above the header
+
+_SEPARATORS = ",;\t|"
+_WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+_BLANKS = {"-", "?", "na", "n/a", "#n/a", "nan", "null"}
+_DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.I)
+_LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+Grid = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str  # "trials.csv, row 7", as a spreadsheet counts
+    cells: Mapping[str, str]  # by column name; "" where blank
+
+    def required(self, column: str) -> str:
+        if not self.cells[column]:
+            raise UserError(f"{self.where} has no {column}. Fill it in or delete the row.")
+        return self.cells[column]
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    columns: tuple[str, ...]
+    rows: tuple[Row, ...]
+
+    def numbers(self, column: str) -> list[float | None]:
+        """A column's values, written with decimal points or commas; None where blank or absent."""
+        texts = [row.cells.get(column, "") for row in self.rows]
+        # "1,500" is 1.5 only in a column whose other values show that the comma is decimal.
+        clear_marks = {
+            mark for text in texts for mark in ".," if mark in text and not _LIKE_THOUSANDS.fullmatch(text)
+        }
+        decimal_marks = clear_marks or {"."}
+        for row, text in zip(self.rows, texts, strict=True):
+            if text and parse_number(text) is None:
+                raise UserError(f"{row.where}: {column} is '{text}'. Write a plain number, such as 12.5.")
+            if _LIKE_THOUSANDS.fullmatch(text) and decimal_marks != {text[-4]}:
+                raise UserError(
+                    f"{row.where}: {column} '{text}' could be a decimal or in the thousands. "
+                    "Write the column with decimal points and without thousands separators."
+                )
+        return [parse_number(text) for text in texts]
+
+
+def parse_number(text: str) -> float | None:
+    number = float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else math.nan
+    return number if math.isfinite(number) else None
+
+
+def column_name(heading: str) -> str:
+    """Headings such as " Start (s)" and "start_s" name the same column."""
+    return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
+
+
+def read_table(path: Path, required: Sequence[str]) -> Table:
+    """The rows under the first line that names every `required` column."""
+    grids = _grids(path)
+    headers = [
+        (grid, index, [column_name(cell) for cell in cells])
+        for grid in grids
+        for index, cells in enumerate(grid[: MAX_TITLE_ROWS + 1])
+    ]
+    complete = [(grid, index, names) for grid, index, names in headers if set(required) <= set(names)]
+    if not complete:
+        nearest = max(
+            (names for *_, names in headers),
+            key=lambda names: (len(set(required) & set(names)), len(names)),
+            default=[],
+        )
+        raise UserError(
+            f"{path} needs a header row with the columns {listing(required)}. "
+            f"Found: {listing(name[:30] for name in nearest if name) or 'nothing'}."
+        )
+    grid, index, names = complete[0]
+    if any(other is not grid for other, *_ in complete):
+        raise UserError(f"{path} has several sheets with the columns {listing(required)}. Keep only one.")
+    if len(grid) > MAX_ROWS:
+        raise UserError(f"{path} has over {MAX_ROWS:,} rows, the most that a table of trials may have.")
+    columns = tuple(filter(None, names))
+    if len(set(columns)) < len(columns):
+        repeated = max(columns, key=columns.count)
+        raise UserError(f"{path} has two columns named '{repeated}'. Rename or delete one.")
+    rows = tuple(_rows(path, grid, index, names))
+    if not rows:
+        raise UserError(f"{path} has no rows under its header. Add one row per trial.")
+    return Table(path, columns, rows)
+
+
+def _rows(path: Path, grid: Grid, header_index: int, names: list[str]) -> Iterator[Row]:
+    for number, raw_cells in enumerate(grid[header_index + 1 :], start=header_index + 2):
+        cells = [cell.strip() for cell in raw_cells]
+        is_repeated_header = [column_name(cell) for cell in cells] == names
+        if not any(cells) or is_repeated_header:
+            continue
+        where = f"{path}, row {number}"
+        if any(cells[len(names) :]):
+            raise UserError(
+                f"{where} has more cells than the header. Put values that hold the separator in quotes."
+            )
+        cells += [""] * (len(names) - len(cells))
+        values = ["" if cell.casefold() in _BLANKS else cell for cell in cells]
+        yield Row(where, {name: value for name, value in zip(names, values, strict=False) if name})
+
+
+def _grids(path: Path) -> list[Grid]:
+    """Every reading of the file that may hold the table: its sheets, or its text split at each separator."""
+    with parsing(str(path), "a CSV, TSV or Excel table"):
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a table of trials.")
+        return _sheets(path) if path.suffix.lower() in _WORKBOOKS else _splittings(path)
+
+
+def _sheets(path: Path) -> list[Grid]:
+    import pandas as pd
+
+    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, nrows=MAX_ROWS + 1)
+    return [sheet.fillna("").to_numpy().tolist() for sheet in sheets.values()]
+
+
+def _splittings(path: Path) -> list[Grid]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UserError(f"{path} is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.") from None
+    return [
+        list(islice(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), MAX_ROWS + 1))
+        for separator in _SEPARATORS
+    ]
