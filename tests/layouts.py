@@ -11,7 +11,9 @@ import pickle
 import struct
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,12 @@ TWENTE = _names(
     "O2 PO4 P4 P8 CP6 CP2 C4 T8 FC6 FC2 F4 F8 AF4 Fp2 Fz Cz"
 )
 TEN_TWENTY = _names("Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2")
+EMOTIV = _names("AF3 F7 F3 FC5 T7 P7 O1 O2 P8 T8 FC6 F4 F8 AF4")
+NEUROSCAN = _names(
+    "FP1 FPZ FP2 AF3 AF4 F7 F5 F3 F1 FZ F2 F4 F6 F8 FT7 FC5 FC3 FC1 FCZ FC2 FC4 FC6 FT8 "
+    "T7 C5 C3 C1 CZ C2 C4 C6 T8 M1 TP7 CP5 CP3 CP1 CPZ CP2 CP4 CP6 TP8 M2 P7 P5 P3 P1 PZ P2 P4 P6 P8 "
+    "PO7 PO5 PO3 POZ PO4 PO6 PO8 CB1 O1 OZ O2 CB2"
+)
 
 
 # Signals
@@ -315,3 +323,154 @@ def _write_biosemi(path: Path, digital: np.ndarray, names: list[str], sfreq: int
     records = np.ascontiguousarray(digital.reshape(n, -1, sfreq).swapaxes(0, 1))
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(header + records.view(np.uint8).reshape(-1, 4)[:, :3].tobytes())
+
+
+# DREAMER
+
+DREAMER_OFFSET = 4200
+
+
+def dreamer_ratings(subject: int) -> np.ndarray:
+    """(18 clips, 3 scales), integers from 1 to 5."""
+    return np.random.default_rng([3, subject]).integers(1, 6, (18, 3), dtype=np.uint8)
+
+
+def cells(items: Sequence[object], shape: tuple[int, int] = (-1, 1)) -> np.ndarray:
+    return np.fromiter(items, dtype=object).reshape(shape)
+
+
+def dreamer_struct(
+    subjects: int = 2,
+    seconds: int = 2,
+    signal: Signal = noise,
+    ratings: Callable[[int], np.ndarray] = dreamer_ratings,
+) -> dict[str, Any]:
+    """Every third clip is a second longer. The baselines last `seconds` too."""
+
+    def recordings(subject: int, n_channels: int, sfreq: int, offset: float) -> dict[str, np.ndarray]:
+        def clip(number: int, is_baseline: bool) -> np.ndarray:
+            length = sfreq * (seconds + (number % 3 == 0 and not is_baseline))
+            return offset + signal(Slot(subject, 1, number, n_channels, length, sfreq, is_baseline)).T
+
+        parts = {"baseline": True, "stimuli": False}
+        return {
+            part: cells([clip(n, is_baseline) for n in range(1, 19)]) for part, is_baseline in parts.items()
+        }
+
+    data = [
+        {
+            "Age": "25",
+            "Gender": "female",
+            "EEG": recordings(subject, 14, 128, DREAMER_OFFSET),
+            "ECG": recordings(subject, 2, 256, 2000),
+            "ScoreValence": ratings(subject)[:, [0]],
+            "ScoreArousal": ratings(subject)[:, [1]],
+            "ScoreDominance": ratings(subject)[:, [2]],
+        }
+        for subject in range(1, subjects + 1)
+    ]
+    return {
+        "Data": cells(data, (1, -1)),
+        "EEG_SamplingRate": 128.0,
+        "ECG_SamplingRate": 256.0,
+        "EEG_Electrodes": cells(EMOTIV, (1, -1)),
+        "noOfSubjects": float(subjects),
+        "noOfVideoSequences": 18.0,
+        "Version": "1.0.2",
+    }
+
+
+def write_dreamer(
+    folder: Path,
+    subjects: int = 2,
+    seconds: int = 2,
+    *,
+    version: str = "5",
+    signal: Signal = noise,
+    ratings: Callable[[int], np.ndarray] = dreamer_ratings,
+) -> Path:
+    """DREAMER.mat, with the headset's offset added to the signals. Returns `folder`."""
+    write_mat(
+        folder / "DREAMER.mat", {"DREAMER": dreamer_struct(subjects, seconds, signal, ratings)}, version
+    )
+    return folder
+
+
+# SEED
+
+SEED_LABELS = (1, 0, -1, -1, 0, 1, -1, 0, 1, 1, 0, -1, 0, 1, -1)
+SEED_DATES = _names(  # three for each subject
+    "131027 131030 131107 140404 140413 140419 140603 140611 140629 140621 140702 140705 "
+    "140411 140418 140506 130712 131016 131113 131027 131030 131106 140511 140514 140521 "
+    "140620 140627 140704 131130 131204 131211 140618 140625 140630 131127 131201 131207 "
+    "140527 140603 140610 140601 140615 140627 130709 131016 131105"
+)
+
+
+def write_seed(
+    folder: Path,
+    subjects: Subjects = 2,
+    seconds: int = 2,
+    *,
+    sessions: Subjects = 3,
+    features: bool = False,
+    newer_layout: bool = False,
+    version: str = "5",
+    signal: Signal = noise,
+    labels: Sequence[float] = SEED_LABELS,
+) -> Path:
+    """Preprocessed_EEG, or with `features` ExtractedFeatures. Returns `folder`.
+
+    Every third clip is a second longer, and variables are stored in text order. Features are cut from
+    `signal`, five values to a step: de_LDS holds them plus 20, and the other kinds other offsets.
+    """
+    kind = "Preprocessed_EEG" if not features else "ExtractedFeatures" + "_1s" * newer_layout
+    target = folder / "SEED" / ("SEED_EEG" if newer_layout else "") / kind
+    for subject, session in product(_numbers(subjects), _numbers(sessions)):
+        variables: dict[str, object] = {}
+        for clip in range(1, 16):
+            length = seconds + (clip % 3 == 0)
+            if features:
+                values = signal(Slot(subject, session, clip, 62, 5 * length, 5)).reshape(62, length, 5)
+                variables[f"de_LDS{clip}"], variables[f"de_movingAve{clip}"] = values + 20, values + 21
+                variables[f"psd_LDS{clip}"], variables[f"dasm_LDS{clip}"] = values + 1e6, values[:27]
+            else:
+                slot = Slot(subject, session, clip, 62, 200 * length + 1, 200)
+                variables[f"x{chr(96 + subject)}_eeg{clip}"] = signal(slot)
+        date = SEED_DATES[3 * (subject - 1) + session - 1]
+        write_mat(target / f"{subject}_20{date}.mat", dict(sorted(variables.items())), version)
+    write_mat(target / "label.mat", {"label": np.array([labels])}, version)
+    (target / "readme.txt").write_text("1 for positive, 0 for neutral, -1 for negative\n")
+    return folder
+
+
+# MPED
+
+MPED_CODES = tuple(map(int, "02143567812386745" + "01562218764435378"))
+
+
+def mped_name(subject: int) -> str:
+    """Stands where a participant's name does, and must never come out again. Sorts as `subject` does."""
+    return "private" + "".join(chr(97 + digit) for digit in divmod(subject, 26))
+
+
+def write_mped(
+    folder: Path,
+    subjects: Subjects = 2,
+    seconds: int = 1,
+    *,
+    version: str = "5",
+    signal: Signal = noise,
+    labels: Sequence[float] = MPED_CODES,
+) -> Path:
+    """raw_EEG_signals. Returns `folder`."""
+    target = folder / "raw_EEG_signals"
+    for subject in _numbers(subjects):
+        name = mped_name(subject)
+        for ending, segments in (("d", range(1, 18)), ("dd", range(18, 35))):
+            variables: dict[str, object] = {
+                f"raw_eeg{n}": signal(Slot(subject, 1, n, 67, 1000 * seconds, 1000)) for n in segments
+            }
+            write_mat(target / name / f"{name}_{ending}.mat", variables, version)
+    write_mat(target / "raw_EEG_Label.mat", {"eeg_label": np.array([labels])}, version)
+    return folder

@@ -8,6 +8,7 @@ import numpy as np
 from emo_ssl.errors import UserError
 
 FETCH_AGAIN = "Download or copy it again."
+USE_ORIGINAL = "Use the file as it was distributed."
 
 
 @contextmanager
@@ -35,10 +36,10 @@ def numbers(value: object, shape: tuple[int | str, ...], where: str) -> np.ndarr
     """`value` as float64. In `shape`, a word stands for an axis of any length."""
     expected = f"({', '.join(map(str, shape))})"
     if not isinstance(value, np.ndarray) or value.dtype.kind not in "fiu":
-        raise UserError(f"{where} should be an array of numbers shaped {expected}. Use the original file.")
+        raise UserError(f"{where} should be an array of numbers shaped {expected}. {USE_ORIGINAL}")
     fits = value.ndim == len(shape) and all(
         isinstance(wanted, str) or wanted == length for wanted, length in zip(shape, value.shape, strict=True)
     )
     if not fits:
-        raise UserError(f"{where} has shape {value.shape}, not {expected}. Use the original file.")
+        raise UserError(f"{where} has shape {value.shape}, not {expected}. {USE_ORIGINAL}")
     return value.astype(np.float64, copy=False)

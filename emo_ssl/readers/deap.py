@@ -8,7 +8,7 @@ from emo_ssl.dsp import caps
 from emo_ssl.errors import UserError
 from emo_ssl.readers import deap_ratings
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
-from emo_ssl.readers.checks import numbers
+from emo_ssl.readers.checks import USE_ORIGINAL, numbers
 from emo_ssl.readers.deap_bdf import BASELINE_S, VIDEO_S, read_bdf
 from emo_ssl.readers.deap_ratings import N_VIDEOS, SCALES
 from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
@@ -104,7 +104,7 @@ def _read_preprocessed(source: Source) -> Iterator[Trial]:
     _, n_channels, n_samples = data.shape
     seconds, leftover = divmod(n_samples, PREPROCESSED_SFREQ)
     if n_channels not in _CHANNEL_COUNTS or leftover or seconds <= BASELINE_S:
-        raise UserError(f"{path}: 'data' has shape {data.shape}, not (40, 40, 8064). Use the original file.")
+        raise UserError(f"{path}: 'data' has shape {data.shape}, not (40, 40, 8064). {USE_ORIGINAL}")
     ratings, notes = deap_ratings.trusted_ratings(stored, table, path)
     n_baseline = BASELINE_S * PREPROCESSED_SFREQ
     if seconds == VIDEO_S:

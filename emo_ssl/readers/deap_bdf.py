@@ -44,11 +44,11 @@ def read_bdf(source: Source, electrodes: Sequence[str]) -> Iterator[Trial]:
 def _video_stretches(recording: Recording) -> list[tuple[int, int]]:
     """Each video's first sample, and the one after its last."""
     codes = recording.channels([-1])[0].astype(np.int64) & 0xFF  # higher bits differ between laboratories
-    changes = np.flatnonzero(np.diff(codes)) + 1
-    starts, ends = (changes[codes[changes] == code] for code in (_VIDEO_STARTS, _VIDEO_ENDS))
+    rises = np.flatnonzero(np.diff(codes) > 0) + 1  # a code's bits may fall one by one, mimicking lower codes
+    starts, ends = (rises[codes[rises] == code] for code in (_VIDEO_STARTS, _VIDEO_ENDS))
     stretches = []
     for start in starts:
-        marked_s = (ends[ends > start] - start) / recording.sfreq
+        marked_s = (ends[ends > start + recording.sfreq / 2] - start) / recording.sfreq
         # Whole seconds, so that jitter in the markers leaves all videos equally long.
         seconds = min(VIDEO_S, round(marked_s[0])) if len(marked_s) else VIDEO_S
         stretches.append((int(start), int(start + round(seconds * recording.sfreq))))

@@ -11,6 +11,7 @@ from pydantic import field_validator
 
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Reader
+from emo_ssl.readers.checks import parsing
 
 MAX_DEPTH = 6  # folders below the root
 MAX_ENTRIES = 200_000  # files and folders seen in one search
@@ -78,6 +79,7 @@ def find_files(folder: Path, pattern: str, depth: int = MAX_DEPTH) -> list[Path]
         at_bottom = len(here.relative_to(folder).parts) >= depth
         subfolders[:] = [] if at_bottom else sorted(_without_litter(subfolders))
         found += [here / name for name in _without_litter(names) if re.fullmatch(pattern, name, re.I)]
+    found = [path for path in found if os.path.isfile(path)]  # noqa: PTH113 - a broken link is a missing file
     return sorted(found, key=lambda path: (len(path.parts), natural_key(str(path))))
 
 
@@ -92,7 +94,9 @@ def one_copy_each(
     chosen: dict[Key, Path] = {}
     for path in paths:
         first = chosen.setdefault(key(path), path)
-        if first != path and not filecmp.cmp(first, path):
+        with parsing(show(path), "readable"):
+            is_copy = first == path or filecmp.cmp(first, path)
+        if not is_copy:
             raise UserError(
                 f"{show(first)} and {show(path)} are different versions of one recording. "
                 "Point data.root at a folder that holds only one of them."
@@ -106,8 +110,14 @@ def natural_key(text: str) -> list[str | int]:
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
-    """The items for a message, cut short if there are many."""
-    names = [str(item) for item in items]
+    """The items for a message, with runs of integers as "3-9", and cut short if there are many."""
+    runs: list[list[object]] = []
+    for item in items:
+        if runs and isinstance(item, int) and runs[-1][-1] == item - 1:
+            runs[-1].append(item)
+        else:
+            runs.append([item])
+    names = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 

@@ -117,6 +117,8 @@ def _rows(path: Path, grid: Grid, header_index: int, names: list[str]) -> Iterat
             raise UserError(
                 f"{where} has more cells than the header. Put values that hold the separator in quotes."
             )
+        if "\n" in cells[-1] and len(cells) < len(names):
+            raise UserError(f"{where} has a line break and too few cells. Close the quote that opens in it.")
         cells += [""] * (len(names) - len(cells))
         values = ["" if cell.casefold() in _BLANKS else cell for cell in cells]
         yield Row(where, {name: value for name, value in zip(names, values, strict=False) if name})

@@ -1,0 +1,5 @@
+_target_: emo_ssl.readers.dreamer.DREAMER
+root: null  # DREAMER.mat, or a folder a little above it
+target: valence  # valence, arousal, dominance, or quadrant (valence x arousal: four classes)
+threshold: 3  # ratings are whole numbers from 1 to 5; above this is high
+ties: low  # a rating equal to the threshold is low, high, or left out (drop); this can swap the majority class

@@ -1,0 +1,4 @@
+_target_: emo_ssl.readers.mped.MPED
+root: null  # raw_EEG_signals, or a folder a little above it
+target: emotion  # emotion (seven classes), or code (nine: also rest and the undocumented code 8)
+rows: skip_mastoids  # which 62 of the 67 rows are the cap: skip_mastoids or first_62; see docs/datasets.md

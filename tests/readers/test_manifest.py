@@ -1,0 +1,151 @@
+import mne
+import numpy as np
+import openpyxl
+import pytest
+
+from emo_ssl.readers.manifest import Manifest
+from tests.layouts import TEN_TWENTY, markers, write_edf, write_manifest
+from tests.readers.reading import assert_marked, read_all, refusal
+
+CLEAN = "file,subject,label,start_s,duration_s\neeg/a.edf,01,sad,0,1.5\neeg/a.edf,01,very happy,1.5,2\n"
+RAMP = np.arange(400) / 4  # microvolts, for 4 s at 100 Hz
+
+
+@pytest.fixture
+def manifest(tmp_path):
+    """Makes a reader from a table's text. Cz in eeg/a.edf is the ramp, and Fz its negative."""
+    write_edf(tmp_path / "eeg/a.edf", np.stack([RAMP, -RAMP]), ["Cz", "Fz"], 100)
+
+    def reader(text, **settings):
+        (tmp_path / "trials.csv").write_text(text, encoding="utf-8")
+        return Manifest(root=tmp_path / "trials.csv", **settings)
+
+    return reader
+
+
+def write_fif(path, microvolts, names, kinds="eeg"):
+    info = mne.create_info(names, 100, kinds)
+    mne.io.RawArray(microvolts * 1e-6, info, verbose="error").save(path, verbose="error")
+    return path
+
+
+def test_everything_lands_in_its_place(tmp_path):
+    dataset = read_all(
+        Manifest(root=write_manifest(tmp_path, [10, 2], 1, trials=2, sessions=2, signal=markers))
+    )
+    found = [(trial.subject, trial.session, trial.stimulus) for trial in dataset.trials]
+    assert found == [(s, session, f"clip{n}") for s in ("02", "10") for session in "12" for n in (1, 2)]
+    assert dataset.classes == ["happy", "sad"] * 4
+    assert not dataset.notes
+    for trial in dataset.trials:
+        assert_marked(trial.signal, trial, [TEN_TWENTY.index(name) for name in dataset.catalog.electrodes])
+
+
+def test_stretches_are_cut_to_the_sample(manifest):
+    dataset = read_all(manifest(CLEAN + "eeg/a.edf,01,sad,3.5,\n"))
+    assert dataset.catalog.electrodes == ("Fz", "Cz")
+    for trial, expected in zip(dataset.trials, np.split(RAMP, [150, 350]), strict=True):
+        np.testing.assert_allclose(trial.signal, [-expected, expected], atol=0.01)
+        assert (trial.subject, trial.session, trial.stimulus) == ("01", "1", None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";").replace("1.5", "1,5"),
+        CLEAN.replace("/", "\\"),
+        CLEAN.replace("sad", " SAD ").replace("very happy", "Very  Happy"),
+        "\ufeffMy study\n\n" + CLEAN.replace("start_s", " Start (s)").replace("\n", "\r\n,,,,\r\n"),
+    ],
+)
+def test_a_table_as_people_save_it_reads_as_a_clean_one(manifest, text):
+    assert read_all(manifest(text)).content == read_all(manifest(CLEAN)).content
+
+
+def test_a_workbook_reads_as_a_csv_file(manifest, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes come first"])
+    sheet = book.create_sheet()
+    sheet.append(["File", "Subject", "Label", "start_s", "duration_s"])
+    sheet.append(["eeg/a.edf", "01", "sad", 0, 1.5])
+    sheet.append([])
+    sheet.append(["eeg/a.edf", "01", "very happy", 1.5, 2])
+    book.save(tmp_path / "trials.xlsx")
+    assert read_all(Manifest(root=tmp_path / "trials.xlsx")).content == read_all(manifest(CLEAN)).content
+    assert "several manifests: trials.csv, trials.xlsx" in refusal(Manifest(root=tmp_path))
+
+
+def test_recordings_may_differ_in_format_order_names_and_rate(manifest, tmp_path):
+    levels = np.arange(1.0, 6)[:, None]
+    names = ["EEG T3", "ECG", "FP1", "EEG Cz-REF", "O1"]
+    write_edf(tmp_path / "b.edf", levels * np.ones(256), names, 256)
+    write_fif(tmp_path / "c_raw.fif", levels[[3, 0, 2, 4]] * np.ones(100), ["Cz", "T7", "Fp1", "O2"])
+    dataset = read_all(manifest("file,subject,label\nb.edf,1,x\nc_raw.fif,2,y\n"))
+    assert [trial.sfreq for trial in dataset.trials] == [256, 100]
+    assert dataset.catalog.sfreq == 100
+    for trial in dataset.trials:
+        level_of = dict(zip(dataset.catalog.electrodes, trial.signal.mean(axis=1).round(1), strict=True))
+        assert level_of == {"T7": 1, "Fp1": 3, "Cz": 4}
+    assert all(part in dataset.notes for part in ("not scalp electrodes: ECG", "O1, O2", "100, 256 Hz"))
+
+
+def test_any_column_can_be_the_target_of_the_same_sources(manifest):
+    text = "file;subject;label;Mood Score;start_s;duration_s\neeg/a.edf;1;10;6,5;0;1\neeg/a.edf;1;2.0;3;1;1\n"
+    by_label, by_score = read_all(manifest(text)), read_all(manifest(text, target="Mood Score", threshold=5))
+    assert (by_label.labels.classes, by_label.classes) == (("2", "10"), ["10", "2"])
+    assert by_score.classes == ["high", "low"]
+    assert by_label.catalog == by_score.catalog
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("sad", "", "row 2 has no label"),
+        ("sad", "N/A", "row 2 has no label"),
+        ("label", "lable", "Did you mean 'lable'?"),
+        ("01,sad", ",sad", "row 2 has no subject"),
+        ("01,sad", "1,sad", "row 3: subject '01' may or may not be the '1'"),
+        ("a.edf,01,sad", "b.edf,01,sad", "b.edf does not exist"),
+        ("eeg/a.edf,01,sad", "trials.csv,01,sad", "trials.csv is truncated or is not a recording"),
+        ("1.5,2", "1.4,2", "row 3 and row 2 list the same recording twice"),
+        ("eeg/a.edf,01,sad,0,1.5", "./eeg/../eeg/a.edf,02,sad,,", "list the same recording twice"),
+        ("1.5,2", "1.5,2000", "row 3 reaches 2001.5 s, but a.edf ends at 4 s"),
+        ("1.5,2", "-1,2", "row 3: start_s must be 0 or more"),
+        ("1.5,2", "1.5,0.001", "row 3 is shorter than one sample"),
+    ],
+)
+def test_mistakes_in_the_table_are_named(manifest, old, new, cause):
+    assert cause in refusal(manifest(CLEAN.replace(old, new)))
+
+
+def test_a_misspelt_optional_column_is_pointed_out(manifest):
+    dataset = read_all(manifest("file,subject,label,start,stimuli\neeg/a.edf,1,x,2,film\n"))
+    assert "'start_s'" in dataset.notes
+    assert "'stimulus'" in dataset.notes
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["T3", "T7"], "'T3' and 'T7' are both electrode T7"),
+        (["Ch1", "Fp1-F7"], "no scalp electrodes among its signals (Ch1, Fp1-F7)"),
+        (["O1", "O2"], "No electrode is in every recording"),
+    ],
+)
+def test_unusable_channels_are_named(manifest, tmp_path, names, cause):
+    write_edf(tmp_path / "b.edf", np.ones((2, 100)), names, 100)
+    assert cause in refusal(manifest(CLEAN + "b.edf,02,sad,,\n"))
+
+
+@pytest.mark.parametrize("kept", [0.3, 0.6, 0.9])
+def test_a_truncated_fif_file_is_refused(manifest, tmp_path, kept):
+    path = write_fif(tmp_path / "b_raw.fif", np.ones((2, 2000)), ["Cz", "Fz"])
+    path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
+    assert "b_raw.fif is truncated" in refusal(manifest("file,subject,label\nb_raw.fif,1,x\n"))
+
+
+def test_a_missing_unit_is_pointed_out(manifest, tmp_path):
+    write_edf(tmp_path / "b.edf", RAMP[None], ["Cz"], 100, unit="")
+    assert (
+        "b.edf has an amplitude unlike EEG's" in read_all(manifest("file,subject,label\nb.edf,1,x\n")).notes
+    )
