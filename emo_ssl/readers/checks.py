@@ -18,18 +18,16 @@ def parsing(name: str, kind: str, *, quote_library: bool = False) -> Iterator[No
         yield
     except UserError:
         raise
-    except MemoryError:
-        raise UserError(f"{name} is damaged, or too large for the free memory.") from None
-    except (PermissionError, FileNotFoundError) as error:
-        detail = error.strerror or (error if quote_library else "not found")
-        raise UserError(
-            f"{name} cannot be opened: {detail}. Check that it is all there and readable."
-        ) from None
     except Exception as error:  # parsers raise every type there is on arbitrary bytes
         words = str(error).partition("\n")[0][:200] if quote_library else ""
-        raise UserError(
-            f"{name} is truncated or is not {kind}{f' ({words})' if words else ''}. {FETCH_AGAIN}"
-        ) from None
+        detail = f" ({words})" if words else ""
+        if isinstance(error, MemoryError):
+            problem = "is damaged, or too large for the free memory."
+        elif isinstance(error, PermissionError | FileNotFoundError):
+            problem = f"cannot be opened{detail}. Check that it is all there and that you may read it."
+        else:
+            problem = f"is truncated or is not {kind}{detail}. {FETCH_AGAIN}"
+        raise UserError(f"{name} {problem}") from None
 
 
 def numbers(value: object, shape: tuple[int | str, ...], where: str) -> np.ndarray:

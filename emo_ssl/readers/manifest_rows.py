@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from emo_ssl.errors import UserError
-from emo_ssl.readers.tables import Row, Table, parse_number
+from emo_ssl.readers.tables import Row, Table, decimal_text
 
 REQUIRED = ("file", "subject")
 _OPTIONAL = ("stimulus", "session", "start_s", "duration_s")
@@ -42,7 +42,7 @@ class Entry:
 def read_entries(table: Table) -> list[Entry]:
     subjects = _identifiers(table, "subject")
     sessions = _identifiers(table, "session") if _is_used(table, "session") else ["1"] * len(table.rows)
-    has_stimuli = _is_used(table, "stimulus")
+    has_stimuli, has_starts = _is_used(table, "stimulus"), _is_used(table, "start_s")
     times = zip(table.numbers("start_s"), table.numbers("duration_s"), strict=True)
     trials_so_far: Counter[tuple[str, str]] = Counter()
     entries = []
@@ -51,6 +51,8 @@ def read_entries(table: Table) -> list[Entry]:
     ):
         if (start_s or 0) < 0 or (duration_s is not None and duration_s <= 0):
             raise UserError(f"{row.where}: start_s must be 0 or more, and duration_s more than 0.")
+        if has_starts and start_s is None and duration_s is not None:
+            raise UserError(f"{row.where} has a duration_s but no start_s. Write 0 for the file's beginning.")
         trials_so_far[subject, session] += 1
         typed = PureWindowsPath(row.required("file"))  # splits at both kinds of slash
         entries.append(
@@ -92,9 +94,11 @@ def _plain(text: str) -> str:
 
 
 def _category(text: str) -> str:
-    """One spelling for " Happy" and "happy", and for "1", "1.0" and "1,0"."""
-    number = parse_number(text)
-    return _plain(text) if number is None else f"{number:.15g}"
+    """One spelling for " Happy." and "happy", and for "1", "1.0" and "1,0". Clip "1.10" is not clip "1.1"."""
+    number = decimal_text(text)
+    if number is None:
+        return _plain(text).rstrip(".") or text
+    return str(int(float(number))) if float(number).is_integer() else number
 
 
 def _identifiers(table: Table, column: str) -> list[str]:
@@ -102,8 +106,8 @@ def _identifiers(table: Table, column: str) -> list[str]:
     first_typed: dict[str, str] = {}
     names = []
     for row in table.rows:
-        text = row.required(column)
-        name = first_typed.setdefault(re.sub(r"(?<!\d)0+(?=\d)|\.0$", "", _plain(text)), text)
+        text = re.sub(r"^(\d+)[.,]0$", r"\1", row.required(column))  # as a column of floats is exported
+        name = first_typed.setdefault(re.sub(r"(?<!\d)0+(?=\d)", "", _plain(text)), text)
         if _plain(name) != _plain(text):
             raise UserError(
                 f"{row.where}: {column} '{text}' may or may not be the '{name}' above it. "

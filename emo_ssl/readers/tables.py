@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -20,7 +21,9 @@ MAX_TITLE_ROWS = 50  # above the header
 _SEPARATORS = ",;\t|"
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _BLANKS = {"-", "?", "na", "n/a", "#n/a", "nan", "null"}
-_DECIMAL = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.I)
+_DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.I)
+_GROUPED = re.compile(r"[+-]?\d{1,3}(?P<separator>[., ])\d{3}((?P=separator)\d{3})*(?!(?P=separator))[.,]\d+")
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 Grid = list[list[str]]
@@ -32,7 +35,7 @@ class Row:
     cells: Mapping[str, str]  # by column name; "" where blank
 
     def required(self, column: str) -> str:
-        if not self.cells[column]:
+        if not self.cells[column] or _SPREADSHEET_ERROR.fullmatch(self.cells[column]):
             raise UserError(f"{self.where} has no {column}. Fill it in or delete the row.")
         return self.cells[column]
 
@@ -47,24 +50,29 @@ class Table:
         """A column's values, written with decimal points or commas; None where blank or absent."""
         texts = [row.cells.get(column, "") for row in self.rows]
         # "1,500" is 1.5 only in a column whose other values show that the comma is decimal.
-        clear_marks = {
-            mark for text in texts for mark in ".," if mark in text and not _LIKE_THOUSANDS.fullmatch(text)
-        }
-        decimal_marks = clear_marks or {"."}
+        clear = [text for text in texts if not _LIKE_THOUSANDS.fullmatch(text)]
+        decimal_marks = {mark for text in clear for mark in re.findall("[.,]", text)[-1:]} or {"."}
+        values = []
         for row, text in zip(self.rows, texts, strict=True):
-            if text and parse_number(text) is None:
+            number = decimal_text(text)
+            if text and number is None:
                 raise UserError(f"{row.where}: {column} is '{text}'. Write a plain number, such as 12.5.")
             if _LIKE_THOUSANDS.fullmatch(text) and decimal_marks != {text[-4]}:
                 raise UserError(
                     f"{row.where}: {column} '{text}' could be a decimal or in the thousands. "
                     "Write the column with decimal points and without thousands separators."
                 )
-        return [parse_number(text) for text in texts]
+            values.append(float(number) if number else None)
+        return values
 
 
-def parse_number(text: str) -> float | None:
-    number = float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else math.nan
-    return number if math.isfinite(number) else None
+def decimal_text(text: str) -> str | None:
+    """A number respelled with a decimal point and no thousands separators; None for other text."""
+    text = unicodedata.normalize("NFKC", text)
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped["separator"], "")
+    text = text.replace(",", ".")
+    return text if _DECIMAL.fullmatch(text) and math.isfinite(float(text)) else None
 
 
 def column_name(heading: str) -> str:
@@ -136,14 +144,17 @@ def _sheets(path: Path) -> list[Grid]:
     import pandas as pd
 
     sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, nrows=MAX_ROWS + 1)
-    return [sheet.fillna("").to_numpy().tolist() for sheet in sheets.values()]
+    # Only cells such as #DIV/0! load as NaN, and they must not pass for empty ones.
+    return [sheet.fillna("#ERROR!").to_numpy().tolist() for sheet in sheets.values()]
 
 
 def _splittings(path: Path) -> list[Grid]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text. Save the table as 'CSV UTF-8' or as .xlsx.") from None
+        raise UserError(
+            f"{path} is not UTF-8 text or a workbook. Save the table as 'CSV UTF-8' or as .xlsx."
+        ) from None
     return [
         list(islice(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), MAX_ROWS + 1))
         for separator in _SEPARATORS

@@ -54,7 +54,7 @@ def test_stretches_are_cut_to_the_sample(manifest):
     [
         CLEAN.replace(",", ";").replace("1.5", "1,5"),
         CLEAN.replace("/", "\\"),
-        CLEAN.replace("sad", " SAD ").replace("very happy", "Very  Happy"),
+        CLEAN.replace("sad", " SAD. ").replace("very happy", "Very  Happy"),
         "\ufeffMy study\n\n" + CLEAN.replace("start_s", " Start (s)").replace("\n", "\r\n,,,,\r\n"),
     ],
 )
@@ -72,6 +72,9 @@ def test_a_workbook_reads_as_a_csv_file(manifest, tmp_path):
     sheet.append(["eeg/a.edf", "01", "very happy", 1.5, 2])
     book.save(tmp_path / "trials.xlsx")
     assert read_all(Manifest(root=tmp_path / "trials.xlsx")).content == read_all(manifest(CLEAN)).content
+    sheet["E2"] = "#DIV/0!"
+    book.save(tmp_path / "trials.xlsx")
+    assert "row 2: duration_s is '#ERROR!'" in refusal(Manifest(root=tmp_path / "trials.xlsx"))
     assert "several manifests: trials.csv, trials.xlsx" in refusal(Manifest(root=tmp_path))
 
 
@@ -102,6 +105,8 @@ def test_any_column_can_be_the_target_of_the_same_sources(manifest):
     [
         ("sad", "", "row 2 has no label"),
         ("sad", "N/A", "row 2 has no label"),
+        ("sad", "#REF!", "row 2 has no label"),
+        ("1.5,2", ",2", "row 3 has a duration_s but no start_s"),
         ("label", "lable", "Did you mean 'lable'?"),
         ("01,sad", ",sad", "row 2 has no subject"),
         ("01,sad", "1,sad", "row 3: subject '01' may or may not be the '1'"),
@@ -116,6 +121,13 @@ def test_any_column_can_be_the_target_of_the_same_sources(manifest):
 )
 def test_mistakes_in_the_table_are_named(manifest, old, new, cause):
     assert cause in refusal(manifest(CLEAN.replace(old, new)))
+
+
+def test_whole_numbers_exported_as_floats_name_the_same_things(manifest):
+    header = "file,subject,session,label,stimulus,start_s,duration_s\n"
+    trials = read_all(manifest(header + "eeg/a.edf,7.0,1.0,1,1.1,0,1\neeg/a.edf,7,1,1.0,1.10,1,1\n")).trials
+    found = [(trial.subject, trial.session, trial.annotations["label"], trial.stimulus) for trial in trials]
+    assert found == [("7", "1", "1", "1.1"), ("7", "1", "1", "1.10")]
 
 
 def test_a_misspelt_optional_column_is_pointed_out(manifest):

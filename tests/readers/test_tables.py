@@ -44,7 +44,15 @@ def test_any_bytes_give_a_table_or_a_short_error(path, content):
         assert len(table.numbers("a")) == len(table.rows) > 0
 
 
-@pytest.mark.parametrize(("values", "numbers"), [("1.500 2", [1.5, 2]), ("1,500 2,25", [1.5, 2.25])])
+@pytest.mark.parametrize(
+    ("values", "numbers"),
+    [
+        ("1.500 2", [1.5, 2]),
+        ("1,500 2,25", [1.5, 2.25]),
+        ("1,200.5 1.500", [1200.5, 1.5]),
+        ("1.200,5 1,500", [1200.5, 1.5]),
+    ],
+)
 def test_the_column_shows_which_mark_is_decimal(path, values, numbers):
     path.write_text("a;b\n" + "".join(f"x;{value}\n" for value in values.split()))
     assert read_table(path, ["a", "b"]).numbers("b") == numbers
