@@ -2,9 +2,9 @@
 
 import ast
 import json
-import sys
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -36,7 +36,7 @@ def code_digest(*module_names: str) -> str:
     pending = []
     roots = {__package__: Path(__file__).parents[1]}
     for name in module_names:
-        source = getattr(sys.modules[name], "__file__", None)
+        source = getattr(import_module(name), "__file__", None)
         if source is None or not Path(source).is_file():
             return uuid4().hex
         depth = name.count(".") + (Path(source).name == "__init__.py")

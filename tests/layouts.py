@@ -23,12 +23,10 @@ def _names(text: str) -> list[str]:
 
 
 GENEVA = _names(
-    "Fp1 AF3 F3 F7 FC5 FC1 C3 T7 CP5 CP1 P3 P7 PO3 O1 Oz Pz "
-    "Fp2 AF4 Fz F4 F8 FC6 FC2 Cz C4 T8 CP6 CP2 P4 P8 PO4 O2"
+    "Fp1 AF3 F3 F7 FC5 FC1 C3 T7 CP5 CP1 P3 P7 PO3 O1 Oz Pz Fp2 AF4 Fz F4 F8 FC6 FC2 Cz C4 T8 CP6 CP2 P4 P8 PO4 O2"
 )
 TWENTE = _names(
-    "Fp1 AF3 F7 F3 FC1 FC5 T7 C3 CP1 CP5 P7 P3 Pz PO3 O1 Oz "
-    "O2 PO4 P4 P8 CP6 CP2 C4 T8 FC6 FC2 F4 F8 AF4 Fp2 Fz Cz"
+    "Fp1 AF3 F7 F3 FC1 FC5 T7 C3 CP1 CP5 P7 P3 Pz PO3 O1 Oz O2 PO4 P4 P8 CP6 CP2 C4 T8 FC6 FC2 F4 F8 AF4 Fp2 Fz Cz"
 )
 TEN_TWENTY = _names("Fp1 Fp2 F7 F3 Fz F4 F8 T7 C3 Cz C4 T8 P7 P3 Pz P4 P8 O1 O2")
 EMOTIV = _names("AF3 F7 F3 FC5 T7 P7 O1 O2 P8 T8 FC6 F4 F8 AF4")
@@ -100,14 +98,10 @@ def python2_pickle(arrays: dict[str, np.ndarray]) -> bytes:
     def array(values: np.ndarray) -> bytes:
         empty = b"cnumpy.core.multiarray\n_reconstruct\ncnumpy\nndarray\nK\x00\x85U\x01b\x87R"
         shape = b"(" + b"".join(b"J" + struct.pack("<i", length) for length in values.shape) + b"t"
-        dtype = (
-            b"cnumpy\ndtype\nU\x02f8K\x00K\x01\x87R(K\x03U\x01<NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb"
-        )
+        dtype = b"cnumpy\ndtype\nU\x02f8K\x00K\x01\x87R(K\x03U\x01<NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\x00tb"
         return empty + b"(K\x01" + shape + dtype + b"\x89" + text(values.astype("<f8").tobytes()) + b"tb"
 
-    return (
-        b"\x80\x02}(" + b"".join(text(key.encode()) + array(value) for key, value in arrays.items()) + b"u."
-    )
+    return b"\x80\x02}(" + b"".join(text(key.encode()) + array(value) for key, value in arrays.items()) + b"u."
 
 
 def write_mat(path: Path, variables: dict[str, object], version: str = "5") -> Path:
@@ -186,9 +180,7 @@ def write_manifest(
             slot = Slot(subject, session + 1, trial + 1, len(electrodes), seconds * sfreq, sfreq)
             name = f"eeg/s{subject:02}_{slot.session}_{slot.trial}.edf"
             write_edf(folder / name, signal(slot), electrodes, sfreq)
-            rows.append(
-                (name, f"{subject:02}", slot.session, f"clip{slot.trial}", label(subject, slot.trial))
-            )
+            rows.append((name, f"{subject:02}", slot.session, f"clip{slot.trial}", label(subject, slot.trial)))
     return write_csv(folder / "trials.csv", rows)
 
 
@@ -248,9 +240,7 @@ def write_deap(
     return folder
 
 
-def write_deap_table(
-    folder: Path, subjects: Subjects = 2, ratings: Callable[[int], np.ndarray] = deap_ratings
-) -> Path:
+def write_deap_table(folder: Path, subjects: Subjects = 2, ratings: Callable[[int], np.ndarray] = deap_ratings) -> Path:
     """metadata_csv/participant_ratings.csv, whose path is returned."""
     header = "Participant_id Trial Experiment_id Start_time Valence Arousal Dominance Liking Familiarity"
     rows = [
@@ -314,9 +304,7 @@ def _write_biosemi(path: Path, digital: np.ndarray, names: list[str], sfreq: int
 
     n = len(names)
     header = b"\xffBIOSEMI" + fields(80, "", "") + fields(8, "01.07.10", "10.00.00", 256 * (n + 1))
-    header += (
-        fields(44, "24BIT") + fields(8, digital.shape[1] // sfreq, 1) + fields(4, n) + fields(16, *names)
-    )
+    header += fields(44, "24BIT") + fields(8, digital.shape[1] // sfreq, 1) + fields(4, n) + fields(16, *names)
     per_channel = [(80, ""), (8, "uV"), (8, -262143), (8, 262143), (8, -8388576), (8, 8388576), (80, "")]
     for width, value in [*per_channel, (8, sfreq), (32, "")]:
         header += fields(width, *[value] * n)
@@ -353,9 +341,7 @@ def dreamer_struct(
             return offset + signal(Slot(subject, 1, number, n_channels, length, sfreq, is_baseline)).T
 
         parts = {"baseline": True, "stimuli": False}
-        return {
-            part: cells([clip(n, is_baseline) for n in range(1, 19)]) for part, is_baseline in parts.items()
-        }
+        return {part: cells([clip(n, is_baseline) for n in range(1, 19)]) for part, is_baseline in parts.items()}
 
     data = [
         {
@@ -390,9 +376,7 @@ def write_dreamer(
     ratings: Callable[[int], np.ndarray] = dreamer_ratings,
 ) -> Path:
     """DREAMER.mat, with the headset's offset added to the signals. Returns `folder`."""
-    write_mat(
-        folder / "DREAMER.mat", {"DREAMER": dreamer_struct(subjects, seconds, signal, ratings)}, version
-    )
+    write_mat(folder / "DREAMER.mat", {"DREAMER": dreamer_struct(subjects, seconds, signal, ratings)}, version)
     return folder
 
 

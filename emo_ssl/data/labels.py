@@ -39,7 +39,9 @@ def apply_control(windows: Windows, control: Control, seed: int) -> Windows:
         return windows
     rng = np.random.default_rng(seed)
     by_trial = control == "shuffled_labels"
-    _, first, of_window = np.unique(windows.code("trial" if by_trial else "stimulus"), return_index=True, return_inverse=True)
+    _, first, of_window = np.unique(
+        windows.code("trial" if by_trial else "stimulus"), return_index=True, return_inverse=True
+    )
     labels = windows.label[first]
     if by_trial:
         return replace(windows, label=rng.permutation(labels)[of_window])

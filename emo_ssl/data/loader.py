@@ -24,37 +24,58 @@ def gather(windows: Windows, index: np.ndarray) -> torch.Tensor:
     return torch.from_numpy(windows.values(index)).contiguous()
 
 
+def evaluation_sampler(windows: Windows) -> Sampler:
+    """Every window once, in batches sized for a forward pass."""
+    return InOrder(batch_size=max(1, EVALUATION_BATCH_VALUES // int(np.prod(windows.shape))))
+
+
 class Loader:
+    """The same batches on every pass; by default all windows in order."""
+
+    def __init__(self, windows: Windows, sampler: Sampler | None = None) -> None:
+        self.windows = windows
+        self.steps = (sampler or evaluation_sampler(windows)).plan(windows, np.random.default_rng(0))
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    def __iter__(self) -> Iterator[Batch]:
+        for index in self.steps:
+            yield Batch(gather(self.windows, index), torch.from_numpy(self.windows.label[index]))
+
+
+class TrainingLoader(Loader):
     """An epoch's batches depend on the seed and the epoch's number alone, so a resumed run repeats them."""
 
     def __init__(
         self,
         windows: Windows,
         sampler: Sampler,
-        seed: int = 0,
+        seed: int,
         max_steps: int | None = None,
         target: Windows | None = None,
     ) -> None:
-        self.windows, self.seed, self.max_steps, self.target = windows, seed, max_steps, target
-        self._kind = sampler
-        self.sampler = self  # where Lightning looks for set_epoch
+        self.windows, self.planner, self.seed, self.max_steps, self.target = (
+            windows,
+            sampler,
+            seed,
+            max_steps,
+            target,
+        )
         self.set_epoch(0)
 
-    def set_epoch(self, epoch: int) -> None:
-        if epoch != getattr(self, "epoch", None):
-            self.epoch = epoch
-            self.steps = self._kind.plan(self.windows, np.random.default_rng([self.seed, epoch]))[: self.max_steps]
+    @property
+    def sampler(self) -> "TrainingLoader":
+        """Where Lightning looks for `set_epoch`."""
+        return self
 
-    def __len__(self) -> int:
-        return len(self.steps)
+    def set_epoch(self, epoch: int) -> None:
+        self.rng = np.random.default_rng([self.seed, epoch])
+        self.steps = self.planner.plan(self.windows, self.rng)[: self.max_steps]
 
     def __iter__(self) -> Iterator[Batch]:
-        rng = np.random.default_rng([self.seed, self.epoch, 1])
-        for index in self.steps:
-            target_x = gather(self.target, rng.integers(len(self.target), size=index.shape)) if self.target else None
-            yield Batch(gather(self.windows, index), torch.from_numpy(self.windows.label[index]), target_x)
-
-
-def in_order(windows: Windows) -> Loader:
-    """Every window once, in batches sized for a forward pass."""
-    return Loader(windows, InOrder(batch_size=max(1, EVALUATION_BATCH_VALUES // int(np.prod(windows.shape)))))
+        for batch in super().__iter__():
+            if self.target is not None:
+                drawn = self.rng.integers(len(self.target), size=tuple(batch.label.shape))
+                batch = batch._replace(target_x=gather(self.target, drawn))
+            yield batch

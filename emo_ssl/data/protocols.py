@@ -135,7 +135,7 @@ class SubjectKfold(Protocol):
             raise UserError(f"protocol.pretrain_folds={self.pretrain_folds} exceeds the {len(tests)} folds. Lower it.")
         # The folds of a group share their validation subjects, and an encoder that saw none of their tests.
         for group in np.array_split(tests, self.pretrain_folds or len(tests)):
-            tested = group.any(axis=0)
+            tested = np.logical_or.reduce(group)
             validation = subjects.draw(self.validation_share, rng, taken=tested)
             for test in group:
                 sides = subjects.sides(test, validation)

@@ -20,7 +20,10 @@ class InOrder(Sampler):
     batch_size: PositiveInt
 
     def plan(self, windows: Windows, rng: np.random.Generator) -> list[np.ndarray]:
-        return [np.arange(start, min(start + self.batch_size, len(windows))) for start in range(0, len(windows), self.batch_size)]
+        return [
+            np.arange(start, min(start + self.batch_size, len(windows)))
+            for start in range(0, len(windows), self.batch_size)
+        ]
 
 
 class Shuffled(Sampler):

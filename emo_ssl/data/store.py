@@ -24,7 +24,9 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> dict[str, Any
         "session": trial.session,
         "number": int(trial.number),
         "stimulus": trial.stimulus or "",
-        "annotations": {key: value if isinstance(value, str) else float(value) for key, value in trial.annotations.items()},
+        "annotations": {
+            key: value if isinstance(value, str) else float(value) for key, value in trial.annotations.items()
+        },
         "standard_test": None if trial.standard_test is None else bool(trial.standard_test),
         "source": source,
         "notes": list(trial.notes),
@@ -59,7 +61,10 @@ class Store:
     def as_cap(self, electrodes: Sequence[str]) -> Store:
         """The same trials on another cap: each electrode by its name, or else the nearest one."""
         nearest = distances(electrodes, self.electrodes).argmin(axis=1)
-        columns = [self.electrodes.index(name) if name in self.electrodes else near for name, near in zip(electrodes, nearest, strict=True)]
+        columns = [
+            self.electrodes.index(name) if name in self.electrodes else near
+            for name, near in zip(electrodes, nearest, strict=True)
+        ]
         return replace(self, electrodes=tuple(electrodes), columns=np.array(columns))
 
     def describe_trial(self, index: int) -> str:

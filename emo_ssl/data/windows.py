@@ -44,7 +44,9 @@ class Windows:
     @classmethod
     def join(cls, parts: Sequence[Windows]) -> Windows:
         """Disjoint windows of one store, in the store's order."""
-        trial, start, label = (np.concatenate([getattr(part, name) for part in parts]) for name in ("trial", "start", "label"))
+        trial, start, label = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in ("trial", "start", "label")
+        )
         return cls(parts[0].store, trial, start, label, parts[0].length).in_store_order()
 
     def __len__(self) -> int:
@@ -52,7 +54,13 @@ class Windows:
 
     def __getitem__(self, chosen: np.ndarray | slice) -> Windows:
         features = None if self.features is None else self.features[chosen]
-        return replace(self, trial=self.trial[chosen], start=self.start[chosen], label=self.label[chosen], features=features)
+        return replace(
+            self,
+            trial=self.trial[chosen],
+            start=self.start[chosen],
+            label=self.label[chosen],
+            features=features,
+        )
 
     def in_store_order(self) -> Windows:
         return self[np.argsort(self.first_row)]

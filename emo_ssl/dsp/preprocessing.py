@@ -40,8 +40,14 @@ class Preprocessing(Settings):
         """Whether a window's values depend on distant parts of its trial."""
         return self.ica or self.normalize != "none"
 
-    def for_signals(self, native_sfreq: float, passband: tuple[float, float] | None) -> Self:
-        """Fill in the rate, skip a filter that the publisher has applied, and cut DE's bands to the data."""
+    def for_signals(
+        self, native_sfreq: float, passband: tuple[float, float] | None, *, unreferenced: bool = False
+    ) -> Self:
+        """Fill in the rate, and cut the band-pass and DE's bands to the frequencies that the data hold.
+
+        A publisher's `passband` narrows the filter instead of replacing it, so that a saved model gives a
+        raw recording the band that it was trained on.
+        """
         sfreq = self.sfreq or min(native_sfreq, HIGHEST_DEFAULT_SFREQ)
         nyquist = min(sfreq, native_sfreq) / 2
         low, high = self.band or (None, None)
@@ -58,16 +64,19 @@ class Preprocessing(Settings):
         if round(self.window_s * sfreq) < 8:
             raise UserError(f"preprocessing.window_s={self.window_s:g} holds under 8 samples. Lengthen it.")
 
-        kept_low, kept_high = passband or (0.0, 0.95 * nyquist)
-        redundant = passband is not None and (low or 0) <= kept_low and (high or nyquist) >= kept_high
-        kept_low, kept_high = max(kept_low, low or 0), min(kept_high, high or nyquist, 0.95 * nyquist)
+        held_low, held_high = passband or (0.0, nyquist)
+        kept_low, kept_high = max(held_low, low or 0), min(held_high, high or 0.95 * nyquist)
+        if kept_low >= kept_high:
+            raise UserError(f"preprocessing.band lies outside the {held_low:g}-{held_high:g} Hz that these data hold.")
         cut = [(max(start, kept_low), min(stop, kept_high)) for start, stop in self.bands]
         bands = tuple((start, stop) for start, stop in cut if start < stop)
         if self.features == "de" and not bands:
             raise UserError(
                 f"None of preprocessing.bands lies in the {kept_low:g}-{kept_high:g} Hz that these data hold."
             )
-        return self.model_copy(update={"sfreq": sfreq, "band": None if redundant else self.band, "bands": bands})
+        band = (kept_low, kept_high) if self.band and passband else self.band
+        reference = self.reference or ("average" if unreferenced else None)
+        return self.model_copy(update={"sfreq": sfreq, "band": band, "bands": bands, "reference": reference})
 
     def for_features(self, steps_per_s: float, bands: tuple[tuple[float, float], ...]) -> Self:
         """For a dataset that ships DE features, where only cropping and windowing are left to do."""

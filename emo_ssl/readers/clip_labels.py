@@ -14,9 +14,7 @@ from emo_ssl.readers.matlab import MatFile
 
 def find_label_file(name: str, signals_folder: Path) -> Path | None:
     """The file beside the signals, or one level up where they are sorted into folders."""
-    found = (
-        path for folder in (signals_folder, signals_folder.parent) for path in find_files(folder, name, 0)
-    )
+    found = (path for folder in (signals_folder, signals_folder.parent) for path in find_files(folder, name, 0))
     return next(found, None)
 
 
@@ -31,9 +29,7 @@ def clip_codes(file: MatFile, variable: str, published: Sequence[int]) -> tuple[
                 f"{where} is {code:g} for clip {clip}, not one of {listing(map(str, valid))}. {USE_ORIGINAL}"
             )
     same = np.array_equal(codes, published)
-    notes = (
-        () if same else (f"{file.path.name} differs from the published label order, and is used as it is.",)
-    )
+    notes = () if same else (f"{file.path.name} differs from the published label order, and is used as it is.",)
     return codes.astype(int).tolist(), notes
 
 

@@ -52,8 +52,8 @@ class DEAP(FileReader):
                 f"The .bdf files in {first.parent} hold neither ratings nor the order of the videos. "
                 + deap_ratings.WHERE_TABLE_GOES
             )
-        notes += ("DEAP's .bdf files are unreferenced and unfiltered, and keep their eye artefacts.",)
-        return Catalog(sources, caps.DEAP, Recording(first).sfreq, notes=notes)
+        notes += ("DEAP's .bdf files keep their eye artefacts, and get the average reference unless you set another.",)
+        return Catalog(sources, caps.DEAP, Recording(first).sfreq, unreferenced=True, notes=notes)
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
         if _is_original(source.paths[0]):
@@ -109,13 +109,9 @@ def _read_preprocessed(source: Source) -> Iterator[Trial]:
     n_baseline = BASELINE_S * PREPROCESSED_SFREQ
     if seconds == VIDEO_S:
         n_baseline = 0
-        notes += (
-            f"Trials last {VIDEO_S} s, so DEAP's {BASELINE_S} s baseline is taken to be already cut off.",
-        )
+        notes += (f"Trials last {VIDEO_S} s, so DEAP's {BASELINE_S} s baseline is taken to be already cut off.",)
     elif seconds != BASELINE_S + VIDEO_S:
-        notes += (
-            f"Trials last {seconds} s, not DEAP's 63 s; the first {BASELINE_S} s are taken as baseline.",
-        )
+        notes += (f"Trials last {seconds} s, not DEAP's 63 s; the first {BASELINE_S} s are taken as baseline.",)
 
     for video, (signal, rating) in enumerate(zip(data[:, : len(caps.DEAP)], ratings, strict=True), start=1):
         yield Trial(

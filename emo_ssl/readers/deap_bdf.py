@@ -67,7 +67,5 @@ def _recorded_videos(
             f"{recording.path} marks the start of {n_recorded} videos, not {N_VIDEOS}, so they cannot be "
             "paired with their ratings. Download it again, or move it out of data.root."
         )
-    note = (
-        f"{recording.path.name} lacks {len(absent)} videos, taken to be the 24th to 26th shown, as reported."
-    )
+    note = f"{recording.path.name} lacks {len(absent)} videos, taken to be the 24th to 26th shown, as reported."
     return [video for video in shown if video not in absent], (note,)

@@ -63,9 +63,7 @@ def read_ratings(path: Path, subjects: Sequence[int]) -> dict[int, SubjectTable]
     return by_subject
 
 
-def trusted_ratings(
-    stored: np.ndarray, table: SubjectTable | None, path: Path
-) -> tuple[np.ndarray, tuple[str, ...]]:
+def trusted_ratings(stored: np.ndarray, table: SubjectTable | None, path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
     """The (videos, scales) ratings to use for a file that holds `stored`, and notes on that choice."""
     if len(gaps := np.argwhere(~np.isfinite(stored))):
         video, scale = gaps[0]

@@ -52,9 +52,7 @@ class Manifest(FileReader):
 
         shared, notes = _shared_electrodes(electrodes)
         if other_signals:
-            notes.append(
-                f"Dropped signals that are not scalp electrodes: {listing(sorted(other_signals), 40)}."
-            )
+            notes.append(f"Dropped signals that are not scalp electrodes: {listing(sorted(other_signals), 40)}.")
         if len(rates) > 1:
             notes.append(f"Sampling rates differ: {listing(f'{rate:g}' for rate in sorted(rates))} Hz.")
         return Catalog(tuple(sources), shared, min(rates), notes=(*notes, *misspelt_columns(table)))
@@ -63,9 +61,7 @@ class Manifest(FileReader):
         recording = Recording(source.paths[0])
         for trial in source.details["trials"]:
             signal = recording.microvolts(catalog.electrodes, *trial["samples"])
-            yield Trial(
-                **trial["identity"], signal=signal, sfreq=recording.sfreq, notes=_unit_note(source, signal)
-            )
+            yield Trial(**trial["identity"], signal=signal, sfreq=recording.sfreq, notes=_unit_note(source, signal))
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         column = column_name(self.target)
@@ -156,9 +152,7 @@ def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], 
         )
     notes = []
     if partial := sorted(every - shared):
-        notes.append(
-            f"Dropped electrodes that some recordings lack, as {sparsest.name}: {listing(partial, 40)}."
-        )
+        notes.append(f"Dropped electrodes that some recordings lack, as {sparsest.name}: {listing(partial, 40)}.")
     return tuple(sorted(shared, key=lambda name: (-positions([name])[0, 1], name))), notes
 
 

@@ -34,9 +34,7 @@ class Entry:
 
     def identity(self) -> dict[str, Any]:
         """The fields that a Trial takes over."""
-        return {
-            name: getattr(self, name) for name in ("subject", "session", "number", "stimulus", "annotations")
-        }
+        return {name: getattr(self, name) for name in ("subject", "session", "number", "stimulus", "annotations")}
 
 
 def read_entries(table: Table) -> list[Entry]:
@@ -46,9 +44,7 @@ def read_entries(table: Table) -> list[Entry]:
     times = zip(table.numbers("start_s"), table.numbers("duration_s"), strict=True)
     trials_so_far: Counter[tuple[str, str]] = Counter()
     entries = []
-    for row, subject, session, (start_s, duration_s) in zip(
-        table.rows, subjects, sessions, times, strict=True
-    ):
+    for row, subject, session, (start_s, duration_s) in zip(table.rows, subjects, sessions, times, strict=True):
         if (start_s or 0) < 0 or (duration_s is not None and duration_s <= 0):
             raise UserError(f"{row.where}: start_s must be 0 or more, and duration_s more than 0.")
         if has_starts and start_s is None and duration_s is not None:
@@ -66,9 +62,7 @@ def read_entries(table: Table) -> list[Entry]:
                 session=session,
                 number=trials_so_far[subject, session],
                 stimulus=_category(row.required("stimulus")) if has_stimuli else None,
-                annotations={
-                    name: _category(text) for name, text in row.cells.items() if name not in NOT_LABELS
-                },
+                annotations={name: _category(text) for name, text in row.cells.items() if name not in NOT_LABELS},
             )
         )
     return entries

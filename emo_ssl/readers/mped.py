@@ -132,6 +132,4 @@ def _codes(signals_folder: Path) -> tuple[list[int], tuple[str, ...]]:
         file = MatFile(path, path.name)
         if sorted(file.shapes().get("eeg_label", ())) == [1, len(PUBLISHED_CODES)]:
             return clip_codes(file, "eeg_label", PUBLISHED_CODES)
-    return list(PUBLISHED_CODES), (
-        "No raw_EEG_Label.mat lists the 34 codes, so the published order is used.",
-    )
+    return list(PUBLISHED_CODES), ("No raw_EEG_Label.mat lists the 34 codes, so the published order is used.",)

@@ -86,8 +86,6 @@ def read_arrays(path: Path) -> dict[str, Any]:
                 "Nothing in it was run. Get the file from a source you trust."
             ) from None
         return {
-            key.decode() if isinstance(key, bytes) else key: value.array
-            if isinstance(value, _Array)
-            else value
+            key.decode() if isinstance(key, bytes) else key: value.array if isinstance(value, _Array) else value
             for key, value in content.items()
         }

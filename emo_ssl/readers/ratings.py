@@ -17,9 +17,7 @@ def rating_labels(annotations: Sequence[Annotations], target: str, threshold: fl
     """Low and high on the scale `target`, or for "quadrant" on both valence and arousal."""
     if target != "quadrant":
         return low_or_high([trial[target] for trial in annotations], target, threshold, ties)
-    valence, arousal = (
-        rating_labels(annotations, scale, threshold, ties) for scale in ("valence", "arousal")
-    )
+    valence, arousal = (rating_labels(annotations, scale, threshold, ties) for scale in ("valence", "arousal"))
     codes = np.where((valence.codes < 0) | (arousal.codes < 0), -1, 2 * valence.codes + arousal.codes)
     return Labels(QUADRANTS, codes, _rule("valence or arousal", threshold, ties))
 

@@ -37,9 +37,7 @@ class Recording:
     @property
     def files(self) -> tuple[Path, ...]:
         """The file itself, then any that hold its samples, as BrainVision's .eeg does."""
-        return tuple(
-            dict.fromkeys([self.path, *(Path(name).resolve() for name in self._raw.filenames if name)])
-        )
+        return tuple(dict.fromkeys([self.path, *(Path(name).resolve() for name in self._raw.filenames if name)]))
 
     def microvolts(self, electrodes: Sequence[str], start: int = 0, stop: int | None = None) -> np.ndarray:
         """(electrodes, samples) between two sample indices."""

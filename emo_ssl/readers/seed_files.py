@@ -116,9 +116,7 @@ def _kind(path: Path) -> Kind | None:
         return "another dataset"
     if 1 in features:
         steps = shapes[features[1]][1]
-        in_4_s_steps = steps in _FIRST_CLIP_IN_4_S_STEPS or any(
-            f.name.endswith("_4s") for f in path.parents[:2]
-        )
+        in_4_s_steps = steps in _FIRST_CLIP_IN_4_S_STEPS or any(f.name.endswith("_4s") for f in path.parents[:2])
         return "4 s features" if in_4_s_steps else "features"
     return "signals" if signals else None
 

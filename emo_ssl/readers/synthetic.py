@@ -15,7 +15,17 @@ BASELINE_S = 3
 BACKGROUND_SITES = CAPS["10-20"]
 # (site, peak in Hz) of the rhythm that each class strengthens; the last two serve valence and arousal.
 RHYTHMS = (
-    *(("F3", 20), ("P4", 6), ("T8", 34), ("P3", 14), ("F4", 6), ("T7", 26), ("Cz", 38), ("Oz", 22), ("Fz", 12)),
+    *(
+        ("F3", 20),
+        ("P4", 6),
+        ("T8", 34),
+        ("P3", 14),
+        ("F4", 6),
+        ("T7", 26),
+        ("Cz", 38),
+        ("Oz", 22),
+        ("Fz", 12),
+    ),
     *(("C4", 16), ("C3", 29)),
 )
 RATINGS = ("valence", "arousal")

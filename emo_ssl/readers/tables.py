@@ -122,9 +122,7 @@ def _rows(path: Path, grid: Grid, header_index: int, names: list[str]) -> Iterat
             continue
         where = f"{path}, row {number}"
         if any(cells[len(names) :]):
-            raise UserError(
-                f"{where} has more cells than the header. Put values that hold the separator in quotes."
-            )
+            raise UserError(f"{where} has more cells than the header. Put values that hold the separator in quotes.")
         if "\n" in cells[-1] and len(cells) < len(names):
             raise UserError(f"{where} has a line break and too few cells. Close the quote that opens in it.")
         cells += [""] * (len(names) - len(cells))
@@ -152,9 +150,7 @@ def _splittings(path: Path) -> list[Grid]:
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise UserError(
-            f"{path} is not UTF-8 text or a workbook. Save the table as 'CSV UTF-8' or as .xlsx."
-        ) from None
+        raise UserError(f"{path} is not UTF-8 text or a workbook. Save the table as 'CSV UTF-8' or as .xlsx.") from None
     return [
         list(islice(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), MAX_ROWS + 1))
         for separator in _SEPARATORS

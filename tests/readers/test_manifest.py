@@ -30,9 +30,7 @@ def write_fif(path, microvolts, names, kinds="eeg"):
 
 
 def test_everything_lands_in_its_place(tmp_path):
-    dataset = read_all(
-        Manifest(root=write_manifest(tmp_path, [10, 2], 1, trials=2, sessions=2, signal=markers))
-    )
+    dataset = read_all(Manifest(root=write_manifest(tmp_path, [10, 2], 1, trials=2, sessions=2, signal=markers)))
     found = [(trial.subject, trial.session, trial.stimulus) for trial in dataset.trials]
     assert found == [(s, session, f"clip{n}") for s in ("02", "10") for session in "12" for n in (1, 2)]
     assert dataset.classes == ["happy", "sad"] * 4
@@ -158,6 +156,4 @@ def test_a_truncated_fif_file_is_refused(manifest, tmp_path, kept):
 
 def test_a_missing_unit_is_pointed_out(manifest, tmp_path):
     write_edf(tmp_path / "b.edf", RAMP[None], ["Cz"], 100, unit="")
-    assert (
-        "b.edf has an amplitude unlike EEG's" in read_all(manifest("file,subject,label\nb.edf,1,x\n")).notes
-    )
+    assert "b.edf has an amplitude unlike EEG's" in read_all(manifest("file,subject,label\nb.edf,1,x\n")).notes

@@ -26,9 +26,7 @@ def path(tmp_path_factory):
     gap=st.sampled_from([[], [[]], [["", ""]]]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
 )
-def test_every_way_of_saving_gives_the_same_values(
-    path, rows, separator, decimal_mark, header, above, gap, encoding
-):
+def test_every_way_of_saving_gives_the_same_values(path, rows, separator, decimal_mark, header, above, gap, encoding):
     typed = [(name, str(start).replace(".", decimal_mark)) for name, start in rows]
     write_csv(path, [*above, header, *gap, *typed, *gap], separator)
     path.write_bytes(path.read_bytes().decode().encode(encoding))

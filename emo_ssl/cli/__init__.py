@@ -1,0 +1,1 @@
+"""What the commands share: Hydra, and errors that are short."""

@@ -1,0 +1,24 @@
+"""How a command ends when something is wrong: a few lines, and no traceback."""
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from emo_ssl.errors import UserError
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell must not end the run
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the disk's free space.")
+    except KeyboardInterrupt:
+        print("Stopped. The same command continues from here.", file=sys.stderr)
+        sys.exit(130)

@@ -1,0 +1,30 @@
+"""Running a command under Hydra."""
+
+import os
+import sys
+from collections.abc import Callable
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from emo_ssl.cli.config import CONFIG_DIR, to_experiment
+from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.overrides import explained_hydra_errors, quote_path
+from emo_ssl.experiment import Experiment
+
+
+def launch(command: Callable[[Experiment], None]) -> None:
+    """Call `command` with the experiment that the command line describes, or with each one of a sweep."""
+    sys.argv[1:] = [quote_path(argument) for argument in sys.argv[1:]]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
+
+    def job(config: DictConfig) -> None:
+        experiment = to_experiment(config)
+        if HydraConfig.get().mode == RunMode.MULTIRUN and experiment.output_dir:
+            experiment = experiment.model_copy(update={"output_dir": experiment.output_dir / experiment.folder_name})
+        command(experiment)
+
+    with short_errors(), explained_hydra_errors():
+        hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(job)()

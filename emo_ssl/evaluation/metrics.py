@@ -1,0 +1,64 @@
+"""Scores of a table of predictions, as fractions of 1."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import torch
+from torchmetrics.functional import classification
+
+from emo_ssl.evaluation.floors import floors
+from emo_ssl.evaluation.predictions import by_trial
+from emo_ssl.evaluation.statistics import accuracy_interval
+
+
+def scores(table: pd.DataFrame, classes: Sequence[str]) -> dict[str, float]:
+    """As scikit-learn defines them: recall is averaged over the classes that occur, F1 and IoU over those
+    that occur or are predicted."""
+    predicted, label = (torch.as_tensor(pd.Index(classes).get_indexer(table[name])) for name in ("predicted", "label"))
+    arguments = (predicted, label, len(classes))
+    recall = classification.multiclass_recall(*arguments, average="none")
+    values = {
+        "accuracy": classification.multiclass_accuracy(*arguments, average="micro"),
+        "balanced_accuracy": recall[label.unique()].mean(),
+        "macro_f1": classification.multiclass_f1_score(*arguments, average="macro"),
+        "mean_iou": classification.multiclass_jaccard_index(*arguments, average="macro"),
+    }
+    return {name: float(value) for name, value in values.items()}
+
+
+def fold_scores(predictions: pd.DataFrame, classes: Sequence[str]) -> dict[str, float]:
+    per_trial = scores(by_trial(predictions, classes), classes)
+    return scores(predictions, classes) | {f"trial_{name}": value for name, value in per_trial.items()}
+
+
+def summarize(
+    predictions: pd.DataFrame,
+    classes: Sequence[str],
+    folds: Sequence[Mapping[str, Any]],
+    *,
+    resample_stimuli: bool,
+) -> dict[str, Any]:
+    """The `metrics` of results.json. A seed's folds are pooled, and seeds are averaged."""
+    levels = {"window": predictions, "trial": by_trial(predictions, classes)}
+    return {name: _summarize_level(table, classes, folds, resample_stimuli) for name, table in levels.items()}
+
+
+def _summarize_level(
+    table: pd.DataFrame, classes: Sequence[str], folds: Sequence[Mapping[str, Any]], resample_stimuli: bool
+) -> dict[str, Any]:
+    def scores_by(*columns: str) -> pd.DataFrame:
+        return pd.DataFrame({key: scores(rows, classes) for key, rows in table.groupby(list(columns), sort=False)}).T
+
+    per_seed = scores_by("seed").groupby(level=0).mean()
+    per_subject = scores_by("subject", "seed").groupby(level=0, sort=False).mean()
+    return {
+        **per_seed.mean().to_dict(),
+        "n": len(table) // len(per_seed),
+        "floors": floors(table, len(classes), folds),
+        "interval95": accuracy_interval(table, resample_stimuli=resample_stimuli),
+        "subject_sd": float(per_subject["accuracy"].std()) if len(per_subject) > 1 else None,
+        "seed_sd": float(per_seed["accuracy"].std()) if len(per_seed) > 1 else None,
+        "per_subject": per_subject.to_dict("index"),
+        "per_seed": per_seed.rename(index=str).to_dict("index"),
+    }

@@ -1,0 +1,85 @@
+"""Everything that one run is made of, validated."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from emo_ssl.data.labels import Control, LabelUnit
+from emo_ssl.data.protocols import CrossDataset, Protocol
+from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.fingerprint import digest
+from emo_ssl.methods.base import Method
+from emo_ssl.readers.base import Reader
+from emo_ssl.settings import Settings, plain
+
+Budget = Literal["paper", "quick", "smoke"]
+Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
+Numbers = Annotated[
+    tuple[Annotated[int, Field(ge=0, lt=2**32)], ...],
+    Field(min_length=1),
+    BeforeValidator(lambda numbers: [numbers] if isinstance(numbers, int) else numbers),
+    AfterValidator(lambda numbers: tuple(sorted(set(numbers)))),
+]
+# These say where a run happens and who is told, not what it computes.
+_INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator"}
+
+
+class WandbSettings(Settings):
+    mode: Literal["offline", "online"] = "offline"
+    project: str = "emo_ssl"
+    entity: str | None = None
+
+
+class Experiment(Settings):
+    name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+    method: Method
+    data: Reader
+    source: Reader | None = None  # the dataset to pretrain on, under protocol=cross_dataset
+    preprocessing: Preprocessing
+    protocol: Protocol
+    budget: Budget = "paper"
+    seeds: Numbers = (0,)
+    folds: Numbers | None = None
+    label_fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    label_unit: LabelUnit = "window"
+    control: Control = "none"
+    accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Literal["float32", "bf16"] = "float32"
+    logger: Literal["wandb", "csv", "none"] = "wandb"
+    wandb: WandbSettings = WandbSettings()
+    output_dir: Folder | None = None
+    cache_dir: Folder = Path("cache")
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        if self.preprocessing.features != self.method.features:
+            raise ValueError(f"{self.method.name()} needs preprocessing.features={self.method.features}.")
+        if isinstance(self.protocol, CrossDataset) != (self.source is not None):
+            raise ValueError(
+                "protocol=cross_dataset and a dataset to pretrain on go together, as in "
+                "protocol=cross_dataset data@source=dreamer source.root=~/DREAMER."
+            )
+        return self
+
+    @property
+    def title(self) -> str:
+        return self.name or f"{self.method.name()}_{self.data.name()}"
+
+    def config(self) -> dict[str, Any]:
+        """The settings as results and loggers show them."""
+        return plain(self)
+
+    @property
+    def identity(self) -> str:
+        """Equal for runs that compute the same thing from the same place."""
+        return digest({key: value for key, value in self if key not in _INCIDENTAL})
+
+    @property
+    def folder_name(self) -> str:
+        safe_title = "".join(letter if letter.isalnum() or letter in "-_" else "_" for letter in self.title)
+        return f"{safe_title}-{self.identity[:8]}"
+
+    @property
+    def output_folder(self) -> Path:
+        return self.output_dir or Path("runs", self.folder_name)

@@ -1,0 +1,133 @@
+"""What a method is: settings that yield a list of stages. No torch here, so that configs are checked at once."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from emo_ssl.data.samplers import InOrder, Sampler
+from emo_ssl.settings import Component, Settings
+
+if TYPE_CHECKING:
+    from emo_ssl.data.task import Task
+    from emo_ssl.methods.modules import StageModule, Transform
+
+
+class Fitting(Settings):
+    """How long and with which optimiser a stage trains. A method's stage settings extend it."""
+
+    epochs: NonNegativeInt
+    max_steps: PositiveInt | None = None  # per epoch, so that a small budget stays small on a large dataset
+    patience: PositiveInt | None = None  # epochs without a better validation score before stopping
+    monitor: Literal["accuracy", "loss"] = "accuracy"  # the validation score that picks the epoch to keep
+    optimizer: Literal["adam", "adamw"] = "adam"
+    lr: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.0
+    lr_decay: Literal["none", "cosine", "cosine_restarts", "halve"] = "none"
+    lr_period: PositiveInt = 30  # epochs between restarts or halvings
+
+
+class Supervised(Fitting):
+    batch_size: PositiveInt
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """A stage that Lightning trains: `module(task, previous, settings, **arguments)` on the sampler's batches.
+
+    The module gets nothing but these fields, and all of them enter the key under which its weights are kept.
+    """
+
+    module: type[StageModule]
+    settings: Fitting
+    sampler: Sampler
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    name: str = "classify"  # prefixes its curves; keep "pretrain" and "classify" so that methods compare
+    # "required": labelled windows only. "available": all windows, some UNLABELLED. "none": labels withheld.
+    labels: Literal["required", "available", "none"] = "required"
+    pretraining: bool = False  # gets the protocol's pretraining windows, which may be another dataset's
+    validates: bool = True  # keeps its best epoch on the validation set, rather than its last
+    validation_sampler: Sampler | None = None  # by default, in order
+    window_and_stride_s: tuple[float, float] | None = None  # where they differ from the preprocessing's
+    aligns_stimuli: bool = False  # sees labels through the stimuli, wherever those fix the label
+    adapts: bool = False  # its batches carry unlabelled test windows
+
+    def narrow(self, task: Task) -> Task:
+        """The task as this stage may know it."""
+        if self.window_and_stride_s:
+            task = replace(task, shape=(task.shape[0], round(self.window_and_stride_s[0] * task.sfreq)))
+        return replace(task, classes=()) if self.labels == "none" else task
+
+    def build(self, task: Task, previous: Any = None) -> StageModule:
+        return self.module(self.narrow(task), previous, self.settings, **self.arguments)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transformation:
+    """A stage that is fitted on the training signals, then turns every window into a vector of features."""
+
+    module: type[Transform]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    name: str = "features"
+    adapts: bool = False  # a window's features depend on the subject's other trials
+    uses_whole_trial: bool = False  # a window's features depend on later windows of its trial
+    shuffles_trials: bool = False  # each subject's trials arrive in their own seeded order
+
+    def build(self, task: Task, previous: Any = None) -> Transform:
+        return self.module(replace(task, classes=()), previous, **self.arguments)
+
+
+Stage = Training | Transformation
+
+
+class Method(Component):
+    features: ClassVar[Literal["signals", "de"]] = "signals"  # the `preprocessing.features` that it takes
+
+    @abstractmethod
+    def stages(self) -> list[Stage]:
+        """In order; the last one's module is a Classifier. Import the modules here, not at the top."""
+
+
+def logistic_regression(c: float = 1.0) -> Training:
+    """The stage that fits a linear classifier to convergence; `c` is scikit-learn's inverse L2 strength."""
+    from emo_ssl.methods.linear import LogisticRegression
+
+    everything = InOrder(batch_size=2**31)
+    return Training(module=LogisticRegression, settings=Fitting(epochs=1), sampler=everything, arguments={"c": c})
+
+
+class PretrainedMethod(Method):
+    """A method with an encoder to pretrain, and the ways of measuring what the pretraining is worth.
+
+    Both stages' modules have an `encoder`. The fine-tuning module takes the previous one's, if there is one.
+    """
+
+    training: Literal["finetune", "scratch", "probe", "supervised_probe", "random_probe"] = "finetune"
+
+    @abstractmethod
+    def pretraining(self) -> Training: ...
+
+    @abstractmethod
+    def finetuning(self) -> Training: ...
+
+    def stages(self) -> list[Stage]:
+        from emo_ssl.methods.linear import FrozenEncoder
+
+        finetuning = self.finetuning()
+        probe: list[Stage] = [Transformation(module=FrozenEncoder), logistic_regression()]
+        match self.training:
+            case "finetune":
+                return [self.pretraining(), finetuning]
+            case "scratch":
+                return [finetuning]
+            case "probe":
+                return [self.pretraining(), *probe]
+            case "supervised_probe":
+                return [replace(finetuning, name="supervise"), *probe]
+            case "random_probe":
+                untrained = finetuning.settings.model_copy(update={"epochs": 0})
+                return [replace(finetuning, name="initialise", settings=untrained), *probe]

@@ -1,0 +1,46 @@
+"""Pretraining: groups of people who saw the same second should have the same embedding."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from emo_ssl.data.loader import Batch
+from emo_ssl.data.task import Task
+from emo_ssl.errors import UserError
+from emo_ssl.methods.gscl.augmentation import LearnableShuffle, crossover, pair_at_random
+from emo_ssl.methods.gscl.dtw import clip_distances
+from emo_ssl.methods.gscl.encoder import ResNetEncoder
+from emo_ssl.methods.gscl.loss import SoftContrastiveLoss
+from emo_ssl.methods.gscl.settings import PretrainSettings
+from emo_ssl.methods.layers import mlp
+from emo_ssl.methods.modules import StageModule
+
+
+class GSCLPretraining(StageModule):
+    def __init__(self, task: Task, previous: Any, settings: PretrainSettings, width: int) -> None:
+        super().__init__(task, previous, settings)
+        if max(settings.shuffle_segments, default=0) > task.shape[1]:
+            raise UserError(f"method.pretrain.shuffle_segments exceeds a window's {task.shape[1]} samples. Lower it.")
+        self.settings = settings
+        self.shuffle = nn.Sequential(*map(LearnableShuffle, settings.shuffle_segments))
+        self.encoder = ResNetEncoder(width)
+        self.projector = mlp([self.encoder.n_features, *settings.projector])
+        self.contrast = SoftContrastiveLoss(settings.temperature, settings.alpha, settings.sharpness)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """batch.x is (clips, 2 * group_size, electrodes, samples)."""
+        distances = clip_distances(batch.x, self.settings.distance) if self.settings.alpha else None
+        groups = pair_at_random(batch.x)  # (clips, 2, group_size, electrodes, samples)
+        groups = self.shuffle(crossover(groups) if self.settings.crossover else groups)
+        members = self.projector(self.encoder.embed(groups.flatten(0, 2))).unflatten(0, groups.shape[:3])
+        loss, partner_is_nearest = self.contrast(members.amax(dim=2), distances)
+        return {"loss": loss, "partner_accuracy": partner_is_nearest}
+
+    def diagnostics(self) -> dict[str, float]:
+        # Trained on the encoder's own loss, the shuffle can drift to the identity; these curves would show it.
+        return {
+            f"shuffle{layer}_{name}{index}": value
+            for layer, shuffle in enumerate(self.shuffle)
+            for name, values in shuffle.named_parameters()
+            for index, value in enumerate(values.tolist())
+        }

@@ -1,0 +1,78 @@
+"""Layers that several methods share."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Standardize(nn.Module):
+    """Z-scores a network's raw input with training statistics. A StageModule fits it when training starts.
+
+    `shape` is the input's without the batch, with 1 on each axis to pool: (electrodes, 1) for signals.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, shape: Sequence[int]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(tuple(shape)))
+        self.register_buffer("std", torch.ones(tuple(shape)))
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        pooled = [0, *(axis + 1 for axis, size in enumerate(self.mean.shape) if size == 1)]
+        count, sums = 0, torch.zeros(2, *self.mean.shape, dtype=torch.float64)
+        for batch in batches:
+            x = batch.cpu().double()
+            count += x.numel() // self.mean.numel()
+            sums += torch.cat([x.sum(pooled, keepdim=True), x.square().sum(pooled, keepdim=True)])
+        mean, mean_square = sums / count
+        std = (mean_square - mean**2).clamp(min=0).sqrt()
+        self.mean.copy_(mean.float())
+        self.std.copy_(torch.where(std > 1e-5, std, 1).float())  # a flat input stays flat
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+class _AnyBatch(nn.modules.batchnorm._BatchNorm):
+    """Batch norm that falls back on its running statistics when a batch holds one value per feature."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training and x.numel() == x.shape[1]:
+            return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        return super().forward(x)
+
+
+class BatchNorm1d(_AnyBatch, nn.BatchNorm1d):
+    pass
+
+
+class BatchNorm2d(_AnyBatch, nn.BatchNorm2d):
+    pass
+
+
+class Shortcut(nn.Conv2d):
+    """A strided 1x1 convolution, which subsamples first and then convolves.
+
+    The plain form corrupts memory in oneDNN's backward pass on a CPU, with channels last and few planes:
+    https://github.com/uxlfoundation/oneDNN/issues/6035
+    """
+
+    def __init__(self, n_in: int, n_out: int, stride: tuple[int, int]) -> None:
+        super().__init__(n_in, n_out, kernel_size=1, bias=False)
+        self.steps = stride
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x[..., :: self.steps[0], :: self.steps[1]])
+
+
+def mlp(widths: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
+    """Linear layers through `widths`, with batch norm, ReLU and dropout between them."""
+    layers: list[nn.Module] = []
+    for n_in, n_out in pairwise(widths[:-1]):
+        layers += [nn.Linear(n_in, n_out), BatchNorm1d(n_out), nn.ReLU(inplace=True), nn.Dropout(dropout)]
+    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))

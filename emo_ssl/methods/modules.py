@@ -1,0 +1,133 @@
+"""The bases of the modules that stages build."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import lr_scheduler
+
+from emo_ssl.data.loader import Batch, Loader
+from emo_ssl.data.task import Task
+from emo_ssl.data.windows import Windows
+from emo_ssl.methods.base import Fitting
+from emo_ssl.methods.layers import Standardize
+
+
+class StageModule(LightningModule, ABC):
+    """A subclass builds its layers and defines `losses`; logging and the optimiser are taken care of."""
+
+    def __init__(self, task: Task, previous: Any, settings: Fitting) -> None:
+        super().__init__()
+        self.task, self.fitting = task, settings
+
+    @abstractmethod
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Scalars to log, among them the "loss" to minimise."""
+
+    def diagnostics(self) -> dict[str, float]:
+        """Further values to record once per epoch."""
+        return {}
+
+    def on_train_start(self) -> None:
+        self.calibrate(self.trainer.train_dataloader.windows)  # type: ignore[union-attr]
+
+    def calibrate(self, train: Windows) -> None:
+        """Fit the input scaling. Pretraining may have done so on other data; each stage does it anew."""
+        for layer in self.modules():
+            if isinstance(layer, Standardize):
+                layer.fit(batch.x for batch in Loader(train))
+
+    def training_step(self, batch: Batch) -> Tensor:
+        return self._step("train", batch)
+
+    def validation_step(self, batch: Batch) -> Tensor:
+        return self._step("val", batch)
+
+    def test_step(self, batch: Batch) -> Tensor:
+        return self._step("test", batch)
+
+    def _step(self, side: str, batch: Batch) -> Tensor:
+        values = self.losses(batch)
+        logged = {f"{side}_{name}": value.detach().float() for name, value in values.items()}
+        self.log_dict(logged, on_step=False, on_epoch=True, batch_size=batch.label.numel())
+        return values["loss"]
+
+    def configure_optimizers(self) -> Any:
+        fitting = self.fitting
+        adam = torch.optim.AdamW if fitting.optimizer == "adamw" else torch.optim.Adam
+        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        fused = self.device.type in ("cpu", "cuda")
+        optimizer = adam(trained, lr=fitting.lr, weight_decay=fitting.weight_decay, fused=fused)
+        match fitting.lr_decay:
+            case "cosine":
+                return [optimizer], [lr_scheduler.CosineAnnealingLR(optimizer, fitting.epochs)]
+            case "cosine_restarts":
+                return [optimizer], [lr_scheduler.CosineAnnealingWarmRestarts(optimizer, fitting.lr_period)]
+            case "halve":
+                return [optimizer], [lr_scheduler.StepLR(optimizer, fitting.lr_period, gamma=0.5)]
+        return optimizer
+
+
+class Classifier(StageModule):
+    """A method's last stage. `forward` maps (batch, *task.shape) to (batch, classes) logits."""
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        logits = self(batch.x)
+        return {"loss": F.cross_entropy(logits, batch.label), "accuracy": accuracy(logits, batch.label)}
+
+    def probabilities(self, x: Tensor) -> Tensor:
+        """(batch, classes)"""
+        return self(x).softmax(dim=1)
+
+    def embed(self, x: Tensor) -> Tensor:
+        """(batch, features) from which the classes are read; the input itself unless overridden."""
+        return x.flatten(1)
+
+    def explain(self, x: Tensor) -> dict[str, Tensor]:
+        """Further outputs, each (batch, ...). "electrode_weights", (batch, electrodes), is drawn on a scalp."""
+        return {}
+
+    def predict_step(self, batch: Batch) -> Tensor:
+        return self.probabilities(batch.x)
+
+
+class Encoder(nn.Module, ABC):
+    """What pretraining hands to fine-tuning."""
+
+    n_features: int
+
+    @abstractmethod
+    def embed(self, x: Tensor) -> Tensor:
+        """(batch, electrodes, samples) -> (batch, n_features)"""
+
+
+class Transform(nn.Module, ABC):
+    """Maps windows to features. All that `fit` learns lies in buffers, so that a saved model holds it."""
+
+    n_features: int
+
+    def __init__(self, task: Task, previous: Any) -> None:
+        super().__init__()
+
+    def fit(self, train: Windows) -> None:
+        """Learn statistics from the training windows, which carry no labels."""
+
+    @abstractmethod
+    def forward(self, windows: Windows) -> Tensor:
+        """(windows, n_features). A recording's windows arrive together, trial by trial, each trial in time order."""
+
+
+def accuracy(scores: Tensor, label: Tensor) -> Tensor:
+    return (scores.argmax(dim=-1) == label).float().mean()
+
+
+def map_windows(function: Callable[[Tensor], Tensor], windows: Windows, module: nn.Module) -> Tensor:
+    """`function` over all windows, in batches on the module's device; the rows come back on the CPU."""
+    device = next(iter(module.state_dict().values())).device
+    # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        return torch.cat([function(batch.x.to(device)).cpu() for batch in Loader(windows)])

@@ -1,0 +1,40 @@
+"""What a reader of a score must be told about how it was obtained."""
+
+from typing import Any
+
+import numpy as np
+
+from emo_ssl.methods.base import Training, Transformation
+from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.training.plan import Plan
+
+
+def disclose(plan: Plan) -> dict[str, Any]:
+    experiment, windows = plan.experiment, plan.dataset.windows
+    splits = [fold.full_split for fold in plan.folds]
+    pretraining = [stage for stage in plan.stages if isinstance(stage, Training) and stage.pretraining]
+    pretrained_on = plan.source.train if plan.source else windows
+    through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and pretrained_on.label_is_fixed_by("stimulus")
+    directly = any(stage.labels != "none" for stage in pretraining)
+
+    leaks = experiment.protocol.leaks()
+    if experiment.protocol.transductive and through_stimuli:
+        leaks.append("pretraining groups test windows by their stimulus, which fixes their label")
+    whole_trial = plan.store.preprocessing.uses_whole_trial or any(
+        isinstance(stage, Transformation) and stage.uses_whole_trial for stage in plan.stages
+    )
+    adapts = experiment.protocol.transductive or any(stage.adapts for stage in plan.stages)
+    return {
+        "leaky": bool(leaks),
+        "leaky_reasons": leaks,
+        "adaptation": "unlabelled" if adapts else "none",
+        "prediction_uses": "trial" if whole_trial else "window",
+        "pretraining_labels": "directly" if directly else "through_stimuli" if through_stimuli else "none",
+        "stimuli_shared": any(
+            np.isin(split.test.code("stimulus"), split.train.code("stimulus")).any() for split in splits
+        ),
+        "stimulus_fixes_label": windows.label_is_fixed_by("stimulus")
+        and bool((plan.store.trials["stimulus"] != "").any()),
+        "synthetic": isinstance(experiment.data, Synthetic),
+        "partial": len({fold.index for fold in plan.folds}) < plan.n_folds,
+    }

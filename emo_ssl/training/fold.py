@@ -1,0 +1,71 @@
+"""One fold: its stages in order, then predictions for its test windows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Callback
+
+from emo_ssl.data.windows import Windows
+from emo_ssl.inference.network import Network, task_after, transformed
+from emo_ssl.methods.base import Training
+from emo_ssl.training.callbacks import Row, seed_torch
+from emo_ssl.training.fitting import fit_stage
+from emo_ssl.training.plan import Fold, Plan
+
+
+@dataclass(frozen=True)
+class TrainedFold:
+    network: Network
+    history: dict[str, list[Row]]  # by stage
+    test: Windows  # as the classifier takes them, in the order in which the transforms saw them
+
+
+def train_fold(
+    plan: Plan,
+    fold: Fold,
+    keys: Sequence[str],
+    device: torch.device,
+    report: Callable[[str, Row], None],
+    displays: Callable[[str], Sequence[Callback]],
+) -> TrainedFold:
+    split, task = plan.split(fold), plan.dataset.task
+    modules: list[Any] = []
+    history = {}
+    for position, (stage, key) in enumerate(zip(plan.stages, keys, strict=True)):
+        seed_torch(fold.seed, 0, position)
+        previous = modules[-1] if modules else None
+        if isinstance(stage, Training):
+            module = stage.build(plan.task(stage, task), previous)
+            history[stage.name] = fit_stage(
+                stage.name,
+                module,
+                plan.loaders(stage, split, fold.seed),
+                plan.stage_folder(stage, key),
+                device=device,
+                precision=plan.experiment.precision,
+                report=partial(report, stage.name),
+                displays=displays(stage.name),
+            )
+            modules.append(module)
+        else:
+            split.guard(split.train, split.validation)
+            order_seed = fold.seed if stage.shuffles_trials else None
+            sides = [_in_streams(side, order_seed) for side in (split.train, split.validation, split.test)]
+            transform = stage.build(task, previous).to(device).eval()
+            transform.fit(sides[0].without_labels())
+            train, validation, test = (transformed(side, transform) for side in sides)
+            split = replace(split, train=train, validation=validation, test=test)
+            modules.append(transform)
+        task = task_after(modules[-1], task)
+    return TrainedFold(Network(modules).to(device), history, split.test)
+
+
+def _in_streams(windows: Windows, seed: int | None) -> Windows:
+    """Recording by recording, with its trials as numbered or, given a seed, in an order of its own."""
+    trials = windows.store.trials
+    rank = trials["number"].to_numpy() if seed is None else np.random.default_rng(seed).permutation(len(trials))
+    return windows[np.lexsort((windows.start, rank[windows.trial], windows.code("recording")))]

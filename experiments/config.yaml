@@ -1,0 +1,62 @@
+# Any key here can be set on the command line: python -m emo_ssl.run data=deap data.root=~/DEAP
+defaults:
+  - _self_
+  - method: gscl
+  - data: deap
+  - data@source: null
+  - protocol: subject_kfold
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+name: null            # groups the runs in W&B; by default <method>_<data>
+budget: paper         # paper | quick | smoke: picks from each ${budget:paper,quick,smoke} in the method's file
+seeds: [0]
+folds: null           # all
+label_fraction: 1.0   # share of the training and validation labels
+label_unit: window    # window | trial: how that share is drawn
+control: none         # none | shuffled_labels | shuffled_stimuli
+
+preprocessing:        # each method brings its own values; see docs/preprocessing.md
+  notch: null
+  sfreq: null
+  band: null
+  reference: null
+  crop: null
+  ica: false
+  baseline: none
+  normalize: none
+  features: signals
+  bands: [[1, 4], [4, 8], [8, 14], [14, 31], [31, 50]]
+  window_s: 1.0
+
+accelerator: auto     # auto | cpu | cuda | mps
+precision: float32    # float32 | bf16
+
+logger: wandb         # wandb | csv | none
+wandb:
+  mode: offline       # offline | online
+  project: emo_ssl
+  entity: null
+
+output_dir: null      # by default runs/<name>-<digest of the settings>
+cache_dir: cache
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${cache_dir}/sweeps/${now:%Y-%m-%d_%H-%M-%S}
+  help:
+    template: |-
+      EEG emotion recognition. Choose from the groups below, then set any key as key=value.
+
+        python -m emo_ssl.run experiment=gscl_deap data.root=~/DEAP
+        python -m emo_ssl.run method=gscl data=synthetic budget=quick
+        python -m emo_ssl.run -m experiment=gscl_deap data.root=~/DEAP data.target=valence,arousal
+
+      == Groups ==
+      $APP_CONFIG_GROUPS
+      == Keys, for the groups chosen ==
+      $CONFIG

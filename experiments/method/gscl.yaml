@@ -1,0 +1,33 @@
+# @package _global_
+method:
+  _target_: emo_ssl.methods.gscl.GSCL
+  training: finetune  # finetune | scratch | probe | supervised_probe | random_probe
+  width: ${budget:64,8,4}  # of the first stage; the encoder ends 8 times as wide
+  pretrain:
+    clips: 8          # P
+    group_size: 2     # Q
+    crossover: true
+    shuffle_segments: [2, 4]  # one shuffle layer each; [] for crossover alone
+    projector: ${budget:[1024,2048,4096],[128,256],[16]}
+    temperature: 0.1
+    alpha: 0.5        # 0 for the hard loss
+    sharpness: 1.0
+    distance: dtw     # dtw | tslearn_dtw | soft_dtw
+    lr: 1e-3
+    epochs: ${budget:2000,20,2}
+    max_steps: ${budget:null,30,2}
+  finetune:
+    hidden: ${budget:[512,256,128],[64],[8]}
+    dropout: 0.5
+    batch_size: ${budget:2048,64,16}
+    lr: ${budget:1e-3,3e-3,1e-3}
+    lr_decay: ${budget:none,cosine,none}
+    weight_decay: 0.0
+    epochs: ${budget:100,15,2}
+    max_steps: ${budget:null,50,2}
+    patience: null
+
+preprocessing:
+  band: [4, 45]
+  normalize: trial
+  window_s: 1.0

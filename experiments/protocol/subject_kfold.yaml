@@ -1,0 +1,7 @@
+defaults:
+  - shared/options
+  - _self_
+
+_target_: emo_ssl.data.protocols.SubjectKfold
+n_folds: 5
+pretrain_folds: null  # k: the folds share k encoders, each blind to its own test subjects
