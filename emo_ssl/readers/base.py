@@ -34,8 +34,8 @@ class Catalog:
     sfreq: float  # Hz; the lowest where recordings differ
     passband: tuple[float, float] | None = None  # Hz, where the publisher has already filtered
     bands: tuple[tuple[float, float], ...] | None = None  # Hz, where trials hold DE features, not signals
-    unreferenced: bool = False  # still holds the amplifier's common mode, so the average is taken off by default
     notes: tuple[str, ...] = ()  # what is missing, dropped or repaired, for the user
+    unreferenced: bool = False  # still holds the amplifier's common mode, so the average is taken off by default
 
 
 @dataclass(frozen=True)
