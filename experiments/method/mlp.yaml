@@ -1,0 +1,13 @@
+# @package _global_
+method:
+  _target_: emo_ssl.methods.mlp.MLP
+  hidden: ${budget:[256],[256],[8]}
+  train:
+    batch_size: 128
+    lr: 1e-3
+    epochs: ${budget:30,10,2}
+    max_steps: ${budget:null,200,2}
+
+preprocessing:
+  band: [4, 45]
+  window_s: 1.0

@@ -1,0 +1,136 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+
+from emo_ssl.data import protocols
+from emo_ssl.data.split import LeakError
+from emo_ssl.data.windows import UNLABELLED, Windows
+from emo_ssl.errors import UserError
+from tests.designs import design, designs, samples_of, values_of
+
+SUBJECT, STIMULUS, TRIAL = ("subject",), ("stimulus",), ("subject", "session", "trial")
+HELD_OUT = {
+    protocols.TrialSplit(): [STIMULUS],
+    protocols.TrialSplit(n_folds=3): [STIMULUS],
+    protocols.SubjectKfold(n_folds=3): [SUBJECT],
+    protocols.Loso(): [SUBJECT],
+    protocols.Loso(pretrain_folds=2): [SUBJECT],
+    protocols.CrossDataset(): [SUBJECT],
+    protocols.Unseen(): [SUBJECT, STIMULUS],
+    protocols.WithinSubject(n_folds=3, pool_sessions=True): [TRIAL],
+    protocols.WithinSubject(): [TRIAL],
+    protocols.CrossSession(): [("subject", "session")],
+}
+
+
+def splits_or_reject(protocol, windows):
+    try:
+        return protocol.splits(windows)
+    except UserError:
+        reject()
+
+
+@pytest.mark.parametrize("protocol", HELD_OUT, ids=lambda protocol: protocol.name())
+@settings(max_examples=12)
+@given(designs, st.integers(0, 100), st.data())
+def test_no_side_shares_what_is_held_out(protocol, windows, seed, data):
+    assert not protocol.leaks()
+    splits = splits_or_reject(protocol.model_copy(update={"seed": seed}), windows)
+    for split in data.draw(st.lists(st.sampled_from(splits), min_size=3, max_size=3)):
+        for first, second in combinations((split.train, split.validation, split.test), 2):
+            assert len(first) and len(second)
+            assert not samples_of(first) & samples_of(second)
+            for columns in HELD_OUT[protocol]:
+                assert not values_of(first, *columns) & values_of(second, *columns)
+        assert samples_of(split.pretraining_windows()) <= samples_of(split.train)
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [protocols.Loso(), protocols.TrialSplit(n_folds=4), protocols.WithinSubject(), protocols.ClipSplit(n_folds=3)],
+    ids=lambda protocol: protocol.name(),
+)
+@settings(max_examples=10)
+@given(designs)
+def test_rotations_test_every_window_once(protocol, windows):
+    tested = np.concatenate([split.test.first_row for split in splits_or_reject(protocol, windows)])
+    assert sorted(tested) == sorted(windows.first_row)
+
+
+def test_trial_split_is_70_15_15_and_ignores_ratings():
+    by_ratings = [protocols.TrialSplit().splits(design(stimuli=40, rated=True, seed=seed))[0] for seed in (0, 1)]
+    sides = [[values_of(side, "stimulus") for side in (s.train, s.validation, s.test)] for s in by_ratings]
+    assert list(map(len, sides[0])) == [28, 6, 6]
+    assert sides[0] == sides[1]
+
+
+def test_every_class_is_on_every_side_where_the_stimulus_fixes_it():
+    for seed in range(10):
+        (split,) = protocols.TrialSplit(seed=seed).splits(design(stimuli=15))
+        assert [set(side.label) for side in (split.train, split.validation, split.test)] == 3 * [{0, 1, 2}]
+
+
+def test_subjects_are_dealt_in_natural_order():
+    splits = protocols.SubjectKfold(n_folds=5).splits(design(subjects=12))
+    assert values_of(splits[1].test, "subject") == {("2",), ("7",), ("12",)}
+
+
+def test_folds_share_an_encoder_that_saw_none_of_their_test_subjects():
+    splits = protocols.Loso(pretrain_folds=4).splits(design(subjects=11))
+    seen = [frozenset(values_of(split.pretraining_windows(), "subject")) for split in splits]
+    assert sorted(Counter(seen).values()) == [2, 3, 3, 3]
+    for split, subjects in zip(splits, seen, strict=True):
+        assert not subjects & (values_of(split.test, "subject") | values_of(split.validation, "subject"))
+
+
+def test_within_subject_follows_the_standard_split():
+    windows = design(subjects=2, stimuli=15, sessions=2)
+    windows.store.trials["standard_test"] = windows.store.trials["number"] > 9
+    splits = protocols.WithinSubject().splits(windows)
+    assert len(splits) == 4
+    for split in splits:
+        assert values_of(split.test, "trial") == {(number,) for number in range(10, 16)}
+        assert len(values_of(Windows.join([split.train, split.validation, split.test]), "subject", "session")) == 1
+
+
+def test_transductive_pretraining_sees_test_signals_without_their_labels():
+    split = protocols.Loso(transductive=True).splits(design())[0]
+    seen = split.pretraining_windows()
+    assert samples_of(split.test) < samples_of(seen)
+    assert samples_of(seen[seen.label != UNLABELLED]) == samples_of(split.train)
+
+
+@pytest.mark.parametrize("protocol", [protocols.ClipSplit(), protocols.WindowSplit()], ids=lambda p: p.name())
+def test_leaky_protocols_share_trials_and_say_so(protocol):
+    (split,) = protocol.splits(design())
+    assert values_of(split.train, *TRIAL) & values_of(split.test, *TRIAL)
+    assert protocol.leaks()
+
+
+def test_the_guard_catches_a_shared_subject_and_shared_samples():
+    split = protocols.Loso().splits(design())[0]
+    with pytest.raises(LeakError, match="training and test sets share a subject"):
+        split.guard(Windows.join([split.train, split.test[:1]]), split.validation)
+    split = protocols.WindowSplit().splits(design())[0]
+    split.guard(split.train, split.validation)
+    with pytest.raises(LeakError, match="share samples"):
+        split.guard(replace(split.train, length=split.train.length + 1), split.validation)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "windows", "cause"),
+    [
+        (protocols.Loso(), design(subjects=2), "at least 3 subjects"),
+        (protocols.SubjectKfold(n_folds=7), design(), "only 6 subjects"),
+        (protocols.TrialSplit(), design(stimuli=2, classes=2), "at least 3 stimuli of each class"),
+        (protocols.CrossSession(), design(), "several sessions"),
+    ],
+)
+def test_too_few_data_are_refused_with_the_reason(protocol, windows, cause):
+    with pytest.raises(UserError, match=cause):
+        protocol.splits(windows)
