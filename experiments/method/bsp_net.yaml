@@ -1,0 +1,54 @@
+# @package _global_
+method:
+  _target_: emo_ssl.methods.bsp_net.BSPNet
+  training: finetune  # finetune | scratch | probe | supervised_probe | random_probe
+  encoder:
+    width: ${budget:32,4,2}  # of the first block; the encoder ends 8 times as wide
+    attention: true          # L-BRCA
+    shuffled_regions: false  # true: random groups of the same sizes
+  pretrain:
+    augment:
+      shortest_crop: 0.8
+      band_edges: [4, 8, 14, 31, 50]  # Hz: theta, alpha, beta, gamma
+      band_gain: [0.8, 1.2]
+      dropped_electrodes: [0.1, 0.2]
+      mask_rate: 0.5
+      snr_db: [20, 25]
+      always_mask_first: ${budget:false,true,false}  # true: 2 encoder passes per window instead of 2.6
+    mbrm_weight: 1.0     # 0 for BRPC alone
+    mask: regions        # regions | time_block | electrodes: what MBRM rebuilds
+    brpc_weight: 0.5     # 0 for MBRM alone
+    prototypes: regions  # regions | kmeans
+    momentum: 0.99
+    projector: ${budget:[192,128],[64,32],[8,8]}
+    temperature: 0.1
+    batch_size: ${budget:128,32,8}
+    optimizer: adamw
+    lr: ${budget:3e-4,3e-3,3e-4}
+    lr_decay: cosine
+    weight_decay: 1e-2
+    epochs: ${budget:80,5,2}
+    max_steps: ${budget:null,30,2}
+  finetune:
+    head: capsules  # capsules | plain
+    capsules:
+      planes: ${budget:128,16,8}
+      primary_size: 8
+      class_size: 16
+      routing_rounds: 3
+      margins: [0.1, 0.9]
+      absent_weight: 0.5
+    plain_hidden: [40]
+    batch_size: ${budget:64,32,8}
+    lr: ${budget:1e-3,3e-3,1e-3}
+    lr_decay: cosine
+    weight_decay: 1e-4
+    epochs: ${budget:100,15,2}
+    max_steps: ${budget:null,50,2}
+    patience: 10
+
+preprocessing:
+  sfreq: 128
+  band: [4, 45]
+  ica: ${budget:true,false,false}
+  window_s: 2.0
