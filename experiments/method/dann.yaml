@@ -1,0 +1,24 @@
+# @package _global_
+# Trains on the test set's unlabelled windows too; its results say `adaptation: unlabelled`.
+method:
+  _target_: emo_ssl.methods.dann.DANN
+  network:                      # hidden widths
+    extractor: ${budget:[128,128],[128,128],[8]}
+    predictor: ${budget:[64,64],[64],[]}
+    discriminator: ${budget:[64,64],[64],[8]}
+    dropout: 0.25
+  reversal:
+    strength: 1.0               # the value that lambda approaches; 0 for no adaptation
+    steepness: 10.0             # gamma
+  keep_epoch: last              # last | best, on the validation set
+  train:
+    batch_size: ${budget:64,64,16}  # labelled windows; as many test windows join them
+    lr: 1e-3
+    lr_decay: cosine
+    weight_decay: 0.0
+    epochs: ${budget:100,20,2}
+    max_steps: ${budget:null,50,2}
+
+preprocessing:
+  features: de
+  window_s: 1.0

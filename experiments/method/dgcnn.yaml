@@ -1,0 +1,21 @@
+# @package _global_
+method:
+  _target_: emo_ssl.methods.dgcnn.DGCNN
+  network:
+    polynomials: 2              # K
+    width: ${budget:64,16,4}    # features per electrode after the graph convolution
+    hidden: ${budget:256,64,8}
+    dropout: 0.5
+  penalty: 0.01                 # on the sum of the parameter tensors' L2 norms
+  train:
+    batch_size: ${budget:32,64,16}
+    lr: 1.5e-3
+    lr_decay: ${budget:none,cosine,none}
+    weight_decay: 0.0
+    epochs: ${budget:80,20,2}
+    max_steps: ${budget:null,50,2}
+    patience: null
+
+preprocessing:
+  features: de
+  window_s: 1.0

@@ -1,0 +1,22 @@
+# @package _global_
+method:
+  _target_: emo_ssl.methods.eegnet.EEGNet
+  network:
+    temporal_filters: ${budget:8,8,2}  # F1
+    spatial_filters: 2                 # D, for each temporal filter
+    kernel_s: ${budget:0.5,0.25,0.1}
+    dropout: 0.25                      # the paper takes 0.5 within subjects
+  train:
+    batch_size: ${budget:64,32,16}
+    lr: ${budget:1e-3,1e-2,1e-3}
+    lr_decay: ${budget:none,cosine,none}
+    weight_decay: 0.0
+    epochs: ${budget:500,15,2}
+    max_steps: ${budget:null,50,2}
+    monitor: loss
+    patience: null
+
+preprocessing:
+  sfreq: 128
+  band: [4, 45]
+  window_s: 2.0
