@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,6 +23,8 @@ from emo_ssl.storage import exclusively
 ROWS = "rows.float32"
 JOURNAL = "trials.jsonl"  # one line per finished source: the records of its trials
 
+Record = dict[str, Any]  # see trial_record
+
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:
     """The store of these files under these settings, which is built unless the cache holds it."""
@@ -38,7 +41,7 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
                 _build(reader, catalog, settled, folder)
     rows = np.memmap(folder / ROWS, np.float32, "r").reshape(-1, len(catalog.electrodes))
     records = [record for source in _read_journal(folder) for record in source]
-    return Store.of(np.asarray(rows), records, catalog.electrodes, settled, catalog.notes)
+    return Store.of(np.asarray(rows), records, catalog.electrodes, settled, catalog.notes, folder / ROWS)
 
 
 def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:
@@ -56,32 +59,35 @@ def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:
     )
 
 
-def _read_journal(folder: Path) -> list[list[dict[str, Any]]]:
-    """The finished sources. A last line that a kill cut short has no newline, and is left out."""
-    journal = folder / JOURNAL
-    return [json.loads(line) for line in journal.read_bytes().split(b"\n")[:-1]] if journal.exists() else []
+def _read_journal(folder: Path) -> list[list[Record]]:
+    """The finished sources, up to any line that a kill or a power cut has damaged."""
+    finished = []
+    with suppress(FileNotFoundError, ValueError):
+        for line in (folder / JOURNAL).read_bytes().split(b"\n")[:-1]:
+            finished.append(json.loads(line))
+    return finished
 
 
-def _bytes_of(finished: list[list[dict[str, Any]]], catalog: Catalog) -> int:
+def _bytes_of(finished: list[list[Record]], catalog: Catalog) -> int:
     return 4 * len(catalog.electrodes) * sum(record["n_rows"] for source in finished for record in source)
+
+
+def _bytes_in(folder: Path) -> int:
+    return (folder / ROWS).stat().st_size if (folder / ROWS).exists() else 0
 
 
 def _is_whole(folder: Path, catalog: Catalog) -> bool:
     finished = _read_journal(folder)
-    return (
-        len(finished) == len(catalog.sources)
-        and (folder / ROWS).exists()
-        and (folder / ROWS).stat().st_size == _bytes_of(finished, catalog)
-    )
+    return len(finished) == len(catalog.sources) and 0 < _bytes_in(folder) == _bytes_of(finished, catalog)
 
 
 def _build(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, folder: Path) -> None:
     draft = folder.with_suffix(".draft")
-    draft.mkdir(exist_ok=True)
     try:
+        draft.mkdir(exist_ok=True)
         _fill(reader, catalog, preprocessing, draft)
     except Exception as error:  # not an interruption, whose draft the next run continues
-        shutil.rmtree(draft)
+        shutil.rmtree(draft, ignore_errors=True)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise UserError(
                 f"The disk is full: cannot write {draft / ROWS}. Free some space, or set cache_dir to a larger disk."
@@ -92,6 +98,8 @@ def _build(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, folde
 
 def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft: Path) -> None:
     finished = _read_journal(draft)
+    if _bytes_in(draft) < _bytes_of(finished, catalog):  # someone deleted rows, which truncate would fill with zeros
+        finished = []
     total = len(catalog.sources)
     say(f"Preparing {reader.name()}" + (f", continuing after {len(finished)} of {total} parts" if finished else ""))
     with (
@@ -100,20 +108,24 @@ def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft:
         progress("preparing", total, len(finished)) as advance,
     ):
         rows.truncate(_bytes_of(finished, catalog))
-        journal.truncate((draft / JOURNAL).read_bytes().rfind(b"\n") + 1)
+        journal.truncate(sum(len(_journal_line(source)) for source in finished))
         for source in catalog.sources[len(finished) :]:
             finished.append(list(_append_trials(reader, source, catalog, preprocessing, rows)))
             rows.flush()
             os.fsync(rows.fileno())  # the journal must never be ahead of the rows
-            journal.write(json.dumps(finished[-1]).encode() + b"\n")
+            journal.write(_journal_line(finished[-1]))
             journal.flush()
             advance()
     _refuse_repeats([record for source in finished for record in source])
 
 
+def _journal_line(records: list[Record]) -> bytes:
+    return json.dumps(records).encode() + b"\n"
+
+
 def _append_trials(
     reader: Reader, source: Source, catalog: Catalog, preprocessing: Preprocessing, rows: BinaryIO
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[Record]:
     for trial in reader.read(source, catalog):
         try:
             prepared = preprocess(preprocessing, trial.signal, trial.sfreq, catalog.electrodes, trial.baseline)
@@ -123,11 +135,11 @@ def _append_trials(
         yield trial_record(trial, prepared, source.name)
 
 
-def _refuse_repeats(records: list[dict[str, Any]]) -> None:
+def _refuse_repeats(records: list[Record]) -> None:
     """A copy of a recording under another name would land on both sides of a split."""
     if not records:
         raise UserError("The data hold no trials. Check data.root.")
-    first_with: dict[str, dict[str, Any]] = {}
+    first_with: dict[str, Record] = {}
     for record in records:
         first = first_with.setdefault(record["digest"], record)
         if first is not record:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> dict[str, Any
         "n_rows": len(prepared.rows),
         "offset_s": prepared.offset_s,
         "removed": prepared.removed,
+        "amplitudes": prepared.amplitudes,
         "digest": digest(prepared.rows),
     }
 
@@ -45,6 +47,7 @@ class Store:
     preprocessing: Preprocessing
     notes: tuple[str, ...] = ()
     columns: np.ndarray | None = None  # the column that serves each electrode, for a store seen as another cap
+    file: Path | None = None  # what `rows` maps
 
     @classmethod
     def of(
@@ -54,9 +57,10 @@ class Store:
         electrodes: Sequence[str],
         preprocessing: Preprocessing,
         notes: Sequence[str] = (),
+        file: Path | None = None,
     ) -> Store:
         all_notes = dict.fromkeys([*notes, *(note for record in records for note in record["notes"])])
-        return cls(rows, pd.DataFrame(records), tuple(electrodes), preprocessing, tuple(all_notes))
+        return cls(rows, pd.DataFrame(records), tuple(electrodes), preprocessing, tuple(all_notes), file=file)
 
     def as_cap(self, electrodes: Sequence[str]) -> Store:
         """The same trials on another cap: each electrode by its name, or else the nearest one."""
@@ -66,6 +70,16 @@ class Store:
             for name, near in zip(electrodes, nearest, strict=True)
         ]
         return replace(self, electrodes=tuple(electrodes), columns=np.array(columns))
+
+    def read(self, first_row: int, n_rows: int) -> np.ndarray:
+        """(n_rows, electrodes), past the memory map: a scan through that would leave the whole store resident."""
+        width = self.rows.shape[1]
+        if self.file is None:
+            rows = self.rows[first_row : first_row + n_rows]
+        else:
+            offset = first_row * width * self.rows.itemsize
+            rows = np.fromfile(self.file, self.rows.dtype, n_rows * width, offset=offset).reshape(n_rows, width)
+        return rows if self.columns is None else rows[:, self.columns]
 
     def describe_trial(self, index: int) -> str:
         trial = self.trials.iloc[index]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from emo_ssl.dsp.filters import band_pass
+from emo_ssl.dsp.filters import filter_bank
 
 # Keeps a flat electrode finite; EEG in a band has a million times this variance.
 VARIANCE_FLOOR = 1e-8
@@ -19,7 +19,7 @@ def differential_entropy(
     """
     n_windows = signal.shape[-1] // window
     variances = [
-        band_pass(signal, sfreq, band)[:, : n_windows * window].reshape(len(signal), n_windows, window).var(-1)
-        for band in bands
+        filtered[:, : n_windows * window].reshape(len(signal), n_windows, window).var(-1)
+        for filtered in filter_bank(signal, sfreq, bands)
     ]
     return 0.5 * np.log(2 * np.pi * np.e * np.maximum(np.stack(variances, axis=-1), VARIANCE_FLOOR))

@@ -8,8 +8,11 @@ import numpy as np
 from emo_ssl.dsp import filters
 from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.dsp.entropy import differential_entropy
+from emo_ssl.dsp.ica import find_artefacts
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError, did_you_mean
+
+SILENT_MICROVOLTS = 1e-6  # what rounding leaves of a constant
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Prepared:
     rows: np.ndarray  # float32 (samples, electrodes), or for DE (windows * bands, electrodes)
     offset_s: float  # where the first row lies in the uncropped trial
     removed: list[str] = field(default_factory=list)  # the kind of each component that ICA took out
+    amplitudes: list[float] = field(default_factory=list)  # each electrode's RMS in microvolts; none for ready-made DE
 
 
 def preprocess(
@@ -36,25 +40,34 @@ def preprocess(
         whole = steps[:, : steps.shape[1] // window * window]
         return Prepared(_as_rows(whole.reshape(len(whole), -1, window, whole.shape[2]).mean(axis=2)), offset_s)
 
-    signal, offset_s = _crop(_clean(signal, sfreq, electrodes, settings), settings)
+    broadband = _resampled(signal, sfreq, settings)
+    signal, offset_s = _crop(_band_passed(broadband, settings), settings)
+    amplitudes = _rms(signal)  # before a reference fills a flat electrode, and scaling hides a noisy one
+    signal = _referenced(signal, electrodes, settings)
+
     if settings.baseline == "none":
         rest = signal[:, :0]
     elif baseline is None or baseline.shape[1] < sfreq:
         raise UserError("there is no baseline of a second or more. Set preprocessing.baseline=none.")
     else:
         _require_finite(baseline, electrodes)
-        rest = _clean(baseline, sfreq, electrodes, settings)
+        rest = _referenced(_band_passed(_resampled(baseline, sfreq, settings), settings), electrodes, settings)
 
     removed: list[str] = []
+    if settings.ica:
+        to_fit = _referenced(_crop(broadband, settings)[0], electrodes, settings)
+        artefacts = find_artefacts(to_fit, settings.rate, electrodes)
+        signal, removed = artefacts.removed_from(signal), artefacts.kinds
+        rest = artefacts.removed_from(rest) if rest.size else rest
 
     if settings.baseline == "mean_second":
         signal = signal - _mean_second(rest, round(settings.rate), signal.shape[1])
     elif settings.baseline == "scale":
-        signal = signal / _rms(rest, axis=1)
+        signal = signal / _divisor(_rms(rest))
 
     if settings.normalize != "none":
         # Unit RMS, not unit length: a plain L2 norm would write the trial's duration into its amplitude.
-        scale = _rms(signal, axis=1 if settings.normalize == "electrode" else None)
+        scale = _divisor(_rms(signal if settings.normalize == "electrode" else signal.reshape(1, -1)))
         signal, rest = signal / scale, rest / scale
 
     if settings.features == "de":
@@ -62,7 +75,7 @@ def preprocess(
         if settings.baseline == "entropy":
             at_rest = differential_entropy(rest, settings.rate, settings.bands, min(window, rest.shape[1]))
             signal -= at_rest.mean(axis=1, keepdims=True)
-    return Prepared(_as_rows(signal), offset_s, removed)
+    return Prepared(_as_rows(signal), offset_s, removed, amplitudes.tolist())
 
 
 def _require_finite(signal: np.ndarray, electrodes: Sequence[str]) -> None:
@@ -74,18 +87,24 @@ def _require_finite(signal: np.ndarray, electrodes: Sequence[str]) -> None:
         raise UserError(f"it has NaN or infinite samples ({names}). Repair them, or leave the trial out.")
 
 
-def _clean(signal: np.ndarray, sfreq: float, electrodes: Sequence[str], settings: Preprocessing) -> np.ndarray:
+def _resampled(signal: np.ndarray, sfreq: float, settings: Preprocessing) -> np.ndarray:
     # An amplifier's offset (4,200 uV on DREAMER) would ring through every filter.
     signal = signal - signal.mean(axis=1, keepdims=True, dtype=np.float64)
     if settings.notch:
         signal = filters.notch(signal, sfreq, settings.notch)
-    signal = filters.resample(signal, sfreq, settings.rate)
-    if settings.band:
-        signal = filters.band_pass(signal, settings.rate, settings.band)
-    if settings.reference:
-        names = electrodes if settings.reference == "average" else settings.reference
-        signal = signal - signal[[_row_of(name, electrodes) for name in names]].mean(axis=0)
-    return signal
+    return filters.resample(signal, sfreq, settings.rate)
+
+
+def _band_passed(signal: np.ndarray, settings: Preprocessing) -> np.ndarray:
+    return filters.band_pass(signal, settings.rate, settings.band or (None, None))
+
+
+def _referenced(signal: np.ndarray, electrodes: Sequence[str], settings: Preprocessing) -> np.ndarray:
+    if not settings.reference:
+        return signal
+    if settings.reference == "average":
+        return signal - signal.mean(axis=0)
+    return signal - signal[[_row_of(name, electrodes) for name in settings.reference]].mean(axis=0)
 
 
 def _row_of(name: str, electrodes: Sequence[str]) -> int:
@@ -116,9 +135,13 @@ def _mean_second(rest: np.ndarray, second: int, n_samples: int) -> np.ndarray:
     return seconds.mean(axis=1)[:, np.arange(n_samples) % second]
 
 
-def _rms(signal: np.ndarray, axis: int | None) -> np.ndarray:
-    rms = np.sqrt(np.mean(np.square(signal), axis=axis, keepdims=True))
-    return np.where(rms > 1e-6, rms, 1.0)  # a flat electrode stays flat
+def _rms(signal: np.ndarray) -> np.ndarray:
+    """(electrodes, samples) -> (electrodes,)"""
+    return np.sqrt(np.vecdot(signal, signal) / signal.shape[1])
+
+
+def _divisor(rms: np.ndarray) -> np.ndarray:
+    return np.where(rms > SILENT_MICROVOLTS, rms, 1.0)[:, None]  # a flat electrode stays flat
 
 
 def _as_rows(values: np.ndarray) -> np.ndarray:

@@ -80,3 +80,10 @@ class Reader(Component):
     @abstractmethod
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         """Classify every trial of the dataset for the chosen target."""
+
+    def row_readings(self) -> Mapping[str, Sequence[str | None]]:
+        """Where it is in doubt which row is which electrode: what each setting calls the rows now being read.
+
+        The current setting comes first. None marks a row that a setting drops.
+        """
+        return {}

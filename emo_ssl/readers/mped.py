@@ -5,7 +5,7 @@ they give the participant's number, which is their place in alphabetical order.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -106,6 +106,10 @@ class MPED(FileReader):
         if self.target == "emotion":
             return named_labels(emotions, EMOTIONS, "rest and the undocumented code 8 are left out")
         return named_labels(emotions, CODE_NAMES, "all nine codes: not comparable with seven-class results")
+
+    def row_readings(self) -> Mapping[str, Sequence[str | None]]:
+        names = {reading: dict(zip(ROWS[reading], caps.SEED, strict=True)) for reading in (self.rows, *ROWS)}
+        return {f"data.rows={reading}": [names[reading].get(row) for row in ROWS[self.rows]] for reading in names}
 
 
 def _participant(path: Path) -> str:

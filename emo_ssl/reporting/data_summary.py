@@ -1,0 +1,126 @@
+"""What `prepare` prints about a dataset."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from rich import box
+from rich.table import Table
+
+from emo_ssl.console import console, say
+from emo_ssl.data.dataset import Dataset
+from emo_ssl.data.neighbours import MIN_ELECTRODES, Neighbours, compare_readings
+from emo_ssl.data.quality import Quality
+from emo_ssl.data.store import Store
+from emo_ssl.readers.finding import listing
+
+WARNING = "yellow"
+MOST_LISTED = 8  # faulty electrodes of each kind
+DECISIVE_MARGIN = 0.02  # of neighbour correlation, between two readings of the rows
+
+
+def show_data_summary(
+    name: str, dataset: Dataset, quality: Quality, readings: Mapping[str, Sequence[str | None]]
+) -> None:
+    store = dataset.windows.store
+    _show_size(name, dataset)
+    _show_classes(dataset)
+    _show_skipped(dataset)
+    if store.preprocessing.ica:
+        _show_removed(store)
+    _show_faults(store, quality)
+    _show_neighbours(Neighbours.of(quality.correlation, store.electrodes))
+    _show_readings(compare_readings(quality.correlation, readings))
+
+
+def _show_size(name: str, dataset: Dataset) -> None:
+    store = dataset.windows.store
+    settings, seconds = store.preprocessing, store.trials["n_rows"] * store.preprocessing.seconds_per_row
+    counts = {unit: len(np.unique(store.codes[unit])) for unit in ("subject", "recording")}
+    lengths = " to ".join(dict.fromkeys(f"{length:.0f}" for length in (seconds.min(), seconds.max())))
+    content = f"DE in {_count(len(settings.bands), 'band')}" if settings.features == "de" else f"{settings.rate:g} Hz"
+    say(
+        f"{name}: {_count(counts['subject'], 'subject')}, {_count(counts['recording'], 'session')}, "
+        f"{_count(len(seconds), 'trial')} of {lengths} s, {seconds.sum() / 3600:.2f} hours",
+        style="bold",
+    )
+    say(f"{_count(len(store.electrodes), 'electrode')}, {content}, {store.rows.nbytes / 1e6:,.1f} MB")
+
+
+def _show_classes(dataset: Dataset) -> None:
+    windows = dataset.windows
+    table = Table("class", box=box.SIMPLE_HEAD)
+    for heading in ("subjects", "trials", f"windows of {windows.store.preprocessing.window_s:g} s", "%"):
+        table.add_column(heading, justify="right")
+    for code, name in enumerate(dataset.task.classes):
+        own = windows[windows.label == code]
+        counts = (len(np.unique(own.code("subject"))), len(np.unique(own.trial)), len(own))
+        table.add_row(name, *(f"{count:,}" for count in counts), f"{100 * len(own) / len(windows):.1f}")
+    console.print(table)
+    if dataset.label_rule:
+        say(f"Labels: {dataset.label_rule}")
+
+
+def _show_skipped(dataset: Dataset) -> None:
+    store = dataset.windows.store
+    if n_skipped := len(store.trials) - len(np.unique(dataset.windows.trial)):
+        say(f"Skipped: {_count(n_skipped, 'trial')} with no class under this target")
+    for note in store.notes:
+        say(f"Note: {note}", style=WARNING)
+
+
+def _show_removed(store: Store) -> None:
+    removed = store.trials["removed"]
+    kinds = Counter(kind for trial in removed for kind in trial)
+    say(
+        f"ICA removed {kinds['eye']:,} eye and {kinds['muscle']:,} muscle components, "
+        f"from {removed.map(bool).sum():,} of {_count(len(removed), 'trial')}"
+    )
+
+
+def _show_faults(store: Store, quality: Quality) -> None:
+    for fault, found in quality.faults.items():
+        n_trials = found.sum(axis=0)
+        worst = np.argsort(-n_trials, kind="stable")[: np.count_nonzero(n_trials)]
+        say(f"{fault.title()} electrodes: {len(worst) or 'none'}", style=WARNING if len(worst) else None)
+        for electrode in worst[:MOST_LISTED]:
+            subjects = store.trials["subject"][found[:, electrode]].unique()
+            say(
+                f"  {store.electrodes[electrode]} in {_count(n_trials[electrode], 'trial')} "
+                f"of subject{'s' * (len(subjects) > 1)} {listing(subjects)}"
+            )
+        if len(worst) > MOST_LISTED:
+            say(f"  and {listing(store.electrodes[electrode] for electrode in worst[MOST_LISTED:])}")
+
+
+def _show_neighbours(neighbours: Neighbours | None) -> None:
+    if neighbours is None:
+        say(f"Neighbour check: not made, since it needs {MIN_ELECTRODES} electrodes that vary within a trial")
+        return
+    finding = f"Neighbour check: neighbouring electrodes correlate at {neighbours.nearest.mean():.2f}"
+    remedy = "The rows may be in another order than their names say, or the files may not hold EEG."
+    if not neighbours.are_related:
+        say(f"{finding}, too little for EEG. {remedy}", style=WARNING)
+    elif neighbours.strays:
+        say(f"{finding}, but these resemble distant ones more: {listing(neighbours.strays)}. {remedy}", style=WARNING)
+    else:
+        say(f"{finding}, and none is out of place")
+
+
+def _show_readings(correlations: Mapping[str, float]) -> None:
+    """The current reading of the rows comes first."""
+    if len(correlations) < 2:
+        return
+    for reading, correlation in correlations.items():
+        say(f"  {correlation:.2f} with {reading}")
+    best, second, *_ = sorted(correlations, key=correlations.__getitem__, reverse=True)
+    if correlations[best] - correlations[second] < DECISIVE_MARGIN:
+        say("  These data do not tell the readings apart.", style=WARNING)
+    elif best == next(iter(correlations)):
+        say(f"  The data support the current setting, {best}.")
+    else:
+        say(f"  The data contradict the current setting. Use {best}.", style="bold red")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (int(number) != 1)}"
