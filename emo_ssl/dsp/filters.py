@@ -29,21 +29,22 @@ def band_pass(signal: np.ndarray, sfreq: float, band: Band) -> np.ndarray:
 
 
 def filter_bank(signal: np.ndarray, sfreq: float, bands: Sequence[tuple[float, float]]) -> Iterator[np.ndarray]:
-    """`band_pass` for each band, as float32. Sharing one Fourier transform makes it several times faster."""
+    """`band_pass` for each band, as float32. Sharing one transform makes it several times faster."""
     n_samples = signal.shape[-1]
     padding = round(3 * sfreq / min(min(low, high - low) for low, high in bands))  # narrow bands ring for longer
     n_padded = scipy.fft.next_fast_len(n_samples + 2 * padding, real=True)
     widths = [(0, 0)] * (signal.ndim - 1) + [(padding, n_padded - n_samples - padding)]
-    spectrum = scipy.fft.rfft(np.pad(signal, widths, "reflect")).astype(np.complex64)
+    # Cosines, because a Fourier transform would join the ends of a drifting signal in a step.
+    spectrum = scipy.fft.dct(np.pad(signal, widths, "reflect")).astype(np.float32)
     for low, high in bands:
-        filtered = scipy.fft.irfft(spectrum * _gain(sfreq, low, high, n_padded), n_padded)
+        filtered = scipy.fft.idct(spectrum * _gain(sfreq, low, high, n_padded))
         yield filtered[..., padding : padding + n_samples]
 
 
 @lru_cache(maxsize=64)
 def _gain(sfreq: float, low: float, high: float, n_samples: int) -> np.ndarray:
-    """What `band_pass` does to each frequency of a real Fourier transform."""
-    hz = scipy.fft.rfftfreq(n_samples, 1 / sfreq)
+    """What `band_pass` does to each term of a cosine transform."""
+    hz = np.linspace(0, sfreq / 2, n_samples, endpoint=False)
     response = scipy.signal.sosfreqz(_butterworth(sfreq, low, high), hz, fs=sfreq)[1]
     return np.square(np.abs(response), dtype=np.float32)
 
