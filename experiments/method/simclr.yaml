@@ -1,5 +1,5 @@
 # @package _global_
-# Every value but the objective is bsp_net's, so that the two compare.
+# The published values are bsp_net's, so that the two differ in their objective alone.
 method:
   _target_: emo_ssl.methods.simclr.SimCLR
   training: finetune  # finetune | scratch | probe | supervised_probe | random_probe
