@@ -26,7 +26,7 @@ class Ball(nn.Module, ABC):
         super().__init__()
         self.root_c = math.sqrt(curvature)
         # Not a buffer: geoopt branches on it, which would make the host wait if it moved to a GPU.
-        self.k = torch.tensor(-curvature, device="cpu")
+        self.k = torch.tensor(-curvature, dtype=torch.float32, device="cpu")
 
     @abstractmethod
     def place(self, features: Tensor) -> tuple[Tensor, Tensor]:
