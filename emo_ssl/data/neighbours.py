@@ -9,7 +9,7 @@ import numpy as np
 from emo_ssl.dsp.electrodes import distances
 
 N_NEIGHBOURS = 3
-MIN_ELECTRODES = 8  # with fewer, nearly all are neighbours
+MIN_ELECTRODES = 12  # with fewer, even the nearest lie too far apart to correlate
 STRAY_GAP = 0.4  # an electrode is out of place if it correlates this much better with others than with its neighbours
 MIN_CORRELATION = 0.1  # below this, neighbours are as good as unrelated
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from emo_ssl.dsp.amplitude import swing
 from emo_ssl.dsp.electrodes import distances
 from emo_ssl.dsp.pipeline import Prepared
 from emo_ssl.dsp.preprocessing import Preprocessing
@@ -36,6 +37,9 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> dict[str, Any
         "removed": prepared.removed,
         "amplitudes": prepared.amplitudes,
         "digest": digest(prepared.rows),
+        "raw_digest": digest(trial.signal),
+        "seconds": trial.signal.shape[1] / trial.sfreq,
+        "swing": swing(trial.signal, trial.sfreq) if trial.signal.ndim == 2 else None,
     }
 
 
@@ -64,6 +68,8 @@ class Store:
 
     def as_cap(self, electrodes: Sequence[str]) -> Store:
         """The same trials on another cap: each electrode by its name, or else the nearest one."""
+        if tuple(electrodes) == self.electrodes:
+            return self
         nearest = distances(electrodes, self.electrodes).argmin(axis=1)
         columns = [
             self.electrodes.index(name) if name in self.electrodes else near

@@ -9,6 +9,7 @@ from emo_ssl.settings import Settings
 
 EEG_BANDS = ((1.0, 4.0), (4.0, 8.0), (8.0, 14.0), (14.0, 31.0), (31.0, 50.0))
 HIGHEST_DEFAULT_SFREQ = 200.0
+LOWEST_ICA_SFREQ = 32.0
 
 
 class Preprocessing(Settings):
@@ -61,6 +62,8 @@ class Preprocessing(Settings):
                 f"preprocessing.notch={self.notch:g} is not below the recordings' Nyquist frequency, "
                 f"{native_sfreq / 2:g} Hz. Set preprocessing.notch=null."
             )
+        if self.ica and sfreq < LOWEST_ICA_SFREQ:
+            raise UserError(f"ICA needs {LOWEST_ICA_SFREQ:g} Hz or more, not {sfreq:g}. Set preprocessing.ica=false.")
         if round(self.window_s * sfreq) < 8:
             raise UserError(f"preprocessing.window_s={self.window_s:g} holds under 8 samples. Lengthen it.")
 

@@ -95,6 +95,11 @@ def test_ready_made_entropy_is_cropped_and_averaged_by_window():
     np.testing.assert_allclose(rows.T.reshape(4, 3, 5), (features[:, 1:7:2] + features[:, 2:8:2]) / 2, atol=1e-6)
 
 
+def test_ica_is_refused_at_a_rate_too_low_for_its_bands():
+    with pytest.raises(UserError, match="ICA needs 32 Hz"):
+        Preprocessing(ica=True, sfreq=16).for_signals(SFREQ, None)
+
+
 def test_the_publishers_filter_narrows_the_band_and_drops_delta():
     settled = Preprocessing(band=(0.5, 50), features="de").for_signals(128, (4, 45))
     assert (settled.band, settled.bands) == ((4, 45), ((4, 8), (8, 14), (14, 31), (31, 45)))
