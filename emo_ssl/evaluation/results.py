@@ -1,9 +1,10 @@
 """A finished run on disk: results.json and predictions.csv."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
+from pydantic import BaseModel, ConfigDict
 
 from emo_ssl.csv_files import write_csv
 from emo_ssl.storage import write_json
@@ -17,3 +18,92 @@ def save_results(folder: Path, results: dict[str, Any], predictions: pd.DataFram
     write_csv(predictions, folder / PREDICTIONS)
     write_json(folder / RESULTS, results)  # last: it marks the run as finished
     return results
+
+
+class _Part(BaseModel):
+    """The fields that reports rely on. Others are ignored, so adding one needs no new format version."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Scores(_Part):
+    accuracy: float
+    balanced_accuracy: float
+    macro_f1: float
+    mean_iou: float
+
+
+class Floors(_Part):
+    chance: float
+    majority: float
+    subject_majority: float | None
+
+    @property
+    def highest(self) -> float:
+        return max(self.chance, self.majority, self.subject_majority or 0)
+
+
+class Level(Scores):
+    n: int
+    floors: Floors
+    interval95: tuple[float, float] | None
+    subject_sd: float | None
+    seed_sd: float | None
+    per_subject: dict[str, Scores]
+    per_seed: dict[str, Scores]
+
+
+class Metrics(_Part):
+    window: Level
+    trial: Level
+
+
+class Config(_Part):
+    model_config = ConfigDict(extra="allow")
+
+    method: dict[str, Any]
+    data: dict[str, Any]
+    protocol: dict[str, Any]
+    preprocessing: dict[str, Any]
+    label_fraction: float
+    label_unit: str
+    control: str
+
+
+class Disclosure(_Part):
+    """What is known before training."""
+
+    name: str
+    method: str
+    dataset: str
+    protocol: str
+    budget: Literal["paper", "quick", "smoke"]
+    leaky: bool
+    leaky_reasons: list[str]
+    adaptation: str
+    prediction_uses: str
+    pretraining_labels: str
+    stimuli_shared: bool
+    stimulus_fixes_label: bool
+    synthetic: bool
+    partial: bool
+    classes: list[str]
+    label_rule: str | None
+    config: Config
+
+    @property
+    def task(self) -> str:
+        """The dataset and what is predicted, as in "deap valence"."""
+        return f"{self.dataset} {self.config.data.get('target', '')}".strip()
+
+
+class Data(_Part):
+    fingerprint: str
+    electrodes: list[str]
+    notes: list[str]
+
+
+class Results(Disclosure):
+    data: Data
+    versions: dict[str, str]
+    metrics: Metrics

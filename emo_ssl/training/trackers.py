@@ -1,4 +1,4 @@
-"""Where a fold's curves and scores go as it trains: W&B, a CSV file, or nowhere."""
+"""Where curves and scores go as a run trains: W&B, a CSV file, or nowhere."""
 
 import csv
 import os
@@ -12,7 +12,9 @@ from uuid import uuid4
 import pandas as pd
 
 from emo_ssl.console import say
+from emo_ssl.evaluation.results import Disclosure
 from emo_ssl.experiment import Experiment
+from emo_ssl.reporting.marks import marks_of, words
 from emo_ssl.training.callbacks import Row
 
 
@@ -61,13 +63,18 @@ class WandbTracker(Tracker):
             os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # it would go online even when offline
             import wandb
 
+            disclosure = Disclosure.model_validate({**config, "config": config["settings"]})
+            marks = marks_of(disclosure)
+            # Dashboards group by this, and so show the marks beside every score.
+            label = f"{disclosure.task}, {disclosure.protocol}: {experiment.folder_name}"
+            label += f" ({words(marks)})" if marks else ""
             self.run = wandb.init(
                 id=f"{name}-{uuid4().hex[:12]}",
                 name=f"{experiment.folder_name}-{name}",
                 group=experiment.title,
                 job_type=job_type,
-                tags=["leaky"] if config["leaky"] else None,
-                config=dict(config),
+                tags=[mark.word for mark in marks],
+                config={**config, "experiment": label},
                 dir=experiment.output_folder,
                 reinit="create_new",
                 # The command line and the console can hold paths, and so participants' names.
@@ -113,6 +120,13 @@ class WandbTracker(Tracker):
                 )
                 self.run.log({f"test/{name}": value for name, value in scores.items()} | {"test/confusion": matrix})
 
+    def log_summary(self, folder: Path, title: str) -> None:
+        if self.run:
+            with self._harmless():
+                from emo_ssl.reporting.wandb_summary import summary_values
+
+                self.run.log(summary_values(folder, title))
+
     def close(self, *, failed: bool) -> None:
         run, self.run = self.run, None
         if run:
@@ -137,3 +151,12 @@ def tracking(experiment: Experiment, name: str, config: Mapping[str, Any]) -> It
         failed = False
     finally:
         tracker.close(failed=failed)
+
+
+def log_summary(experiment: Experiment, results: Mapping[str, Any], folder: Path) -> None:
+    """Log the finished experiment's scores, tables and figures as one more W&B run."""
+    if experiment.logger == "wandb" and results["metrics"]:
+        config = {key: value for key, value in results.items() if key != "folds" and not isinstance(value, dict)}
+        tracker = WandbTracker(experiment, "summary", "summary", config | {"settings": results["config"]})
+        tracker.log_summary(folder, experiment.title)
+        tracker.close(failed=False)

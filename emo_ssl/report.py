@@ -1,0 +1,39 @@
+"""python -m emo_ssl.report runs/ --out report/"""
+
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from pathlib import Path
+
+from emo_ssl.cli.errors import short_errors
+from emo_ssl.console import say
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = ArgumentParser(
+        prog="python -m emo_ssl.report", description="Turn finished runs into one HTML page, tables and figures."
+    )
+    parser.add_argument("runs", nargs="+", type=_path, metavar="RUNS", help="runs, studies, or folders above them")
+    parser.add_argument("--out", type=_path, default=Path("report"), metavar="DIR", help="default: report/")
+    parser.add_argument(
+        "--details", type=int, default=12, metavar="N", help="how many runs get figures of their own (default: 12)"
+    )
+    parser.add_argument("--probes", action="store_true", help="probe every run's embedding for subject and emotion")
+    options = parser.parse_args(arguments)
+    if options.details < 0:
+        parser.error("--details needs 0 or more")
+
+    with short_errors():
+        from emo_ssl.reporting.assembly import PAGE, write_report  # --help should not wait for matplotlib
+
+        findings = write_report(options.runs, options.out, detailed_runs=options.details, probe_all=options.probes)
+        for folder, reason in findings.problems:
+            say(f"{folder}: {reason}", style="yellow")
+        say(f"Finished runs: {sum(map(bool, findings.runs.values()))}\nReport: {options.out / PAGE}")
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+if __name__ == "__main__":
+    main()

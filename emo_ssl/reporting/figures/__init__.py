@@ -1,0 +1,1 @@
+"""The report's figures. Draw them inside `paper_style()`."""

@@ -1,0 +1,104 @@
+"""Figures of what a run's models make of their windows."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+
+from emo_ssl.reporting.figures.of_run import of_run
+from emo_ssl.reporting.figures.style import GREY, PAGE_WIDTH, Drawing, colours, panels, wrapped
+from emo_ssl.reporting.runs import Run
+
+TSNE_POINTS, FEWEST_TSNE_POINTS = 600, 10
+MOST_IN_A_LEGEND = 9
+
+
+def tsne(run: Run, title: str) -> Drawing | None:
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    embedding, windows = next(run.samples("embedding"), (np.empty(0), pd.DataFrame()))
+    if len(embedding) < FEWEST_TSNE_POINTS or not embedding.std(axis=0).any():
+        return None
+    chosen = np.random.default_rng(0).permutation(len(windows))[:TSNE_POINTS]
+    embedding, windows = embedding[chosen].astype(float), windows.iloc[chosen]
+    reduced = PCA(min(50, *embedding.shape), random_state=0).fit_transform(embedding)
+    start = "pca" if reduced.shape[1] > 1 else "random"
+    model = TSNE(perplexity=min(30, len(chosen) / 4), init=start, max_iter=500, random_state=0)
+    points = model.fit_transform(reduced / reduced.std())
+
+    colourings = {"label": "emotion", "subject": "subject", "stimulus": "stimulus"}
+    if windows["stimulus"].nunique() < 2:
+        del colourings["stimulus"]
+    figure, grid = panels(len(colourings), 3, PAGE_WIDTH, 2.6)
+    tested = (windows["side"] == "test").to_numpy()
+    for axes, (column, word) in zip(grid, colourings.items(), strict=True):
+        codes, names = pd.factorize(windows[column], sort=True)
+        palette = colours(len(names))
+        shades = [palette[code] for code in codes]
+        sizes, alphas = np.where(tested, 11, 4), np.where(tested, 0.95, 0.4)
+        axes.scatter(*points.T, s=sizes, c=shades, alpha=alphas, linewidths=0)
+        axes.set(title=f"By {word} ({len(names)})", xticks=[], yticks=[])
+        axes.spines[:].set(visible=True, color="#cccccc")
+        if column == "label":
+            _legend(axes, list(names))
+    caption = (
+        "t-SNE of the first fold's embedding. Large dots are test windows; small ones are training and validation "
+        "windows, whose labels the model may have seen."
+    )
+    return of_run(figure, run, "tsne", title, caption)
+
+
+def scalp(run: Run, title: str) -> Drawing | None:
+    samples = list(run.samples("electrode_weights"))
+    if not samples:
+        return None
+    from emo_ssl.reporting.scalp import draw_scalp_map  # MNE is slow to import
+
+    weights = pd.DataFrame(np.concatenate([values for values, _ in samples]))
+    windows = pd.concat([table for _, table in samples], ignore_index=True)
+    tested = windows["side"] == "test"
+    maps = weights[tested].groupby(windows["label"][tested]).mean()
+    figure, grid = panels(len(maps), 5, min(PAGE_WIDTH, 1.2 + 1.7 * len(maps)), 1.6)
+    limits = (maps.min(axis=None), maps.max(axis=None))
+    for axes, (name, values) in zip(grid, maps.iterrows(), strict=True):
+        image = draw_scalp_map(axes, values.to_numpy(), run.results.data.electrodes, limits=limits)
+        axes.set_title(wrapped(name, 18))
+    figure.colorbar(image, ax=grid, shrink=0.8, aspect=15, label="Mean weight")
+    caption = "Attention by true class, over the test windows of all folds. It shows the model, not the brain."
+    return of_run(figure, run, "scalp", title, caption)
+
+
+def poincare(run: Run, title: str) -> Drawing | None:
+    points, windows = next(run.samples("poincare"), (None, pd.DataFrame()))
+    if points is None or points.shape[1] < 2:
+        return None
+    tested = (windows["side"] == "test").to_numpy()
+    points, labels = points[tested].astype(float), windows["label"][tested]
+    # A plane through the origin is a Poincare disk itself.
+    on_disk = points @ np.linalg.svd(points, full_matrices=False).Vh[:2].T
+    codes, names = pd.factorize(labels, sort=True)
+    figure, (axes,) = panels(1, 1, 3.6, 3.3)
+    axes.add_patch(Circle((0, 0), 1, facecolor="#f7f7f7", edgecolor="black", linewidth=0.8, zorder=0))
+    radius = float(np.median(np.linalg.norm(points, axis=1)))
+    axes.add_patch(Circle((0, 0), radius, fill=False, edgecolor=GREY, linestyle="--", linewidth=0.7))
+    for code, colour in enumerate(colours(len(names))):
+        own = on_disk[codes == code]
+        axes.scatter(*own.T, s=5, color=colour, alpha=0.45, linewidths=0)
+        axes.scatter(*own.mean(axis=0), s=40, color=colour, edgecolors="white", linewidths=0.8, marker="D", zorder=3)
+    axes.set(xlim=(-1.02, 1.02), ylim=(-1.02, 1.02), aspect="equal")
+    axes.set_axis_off()
+    _legend(axes, list(names))
+    caption = (
+        "The first fold's test windows in the Poincaré ball, projected on their two main directions. "
+        "Diamonds are class means; the dashed circle is the median radius before projecting."
+    )
+    return of_run(figure, run, "poincare", title, caption)
+
+
+def _legend(axes: Axes, names: list[str]) -> None:
+    if len(names) <= MOST_IN_A_LEGEND:
+        handles = [axes.scatter([], [], s=14, color=colour) for colour in colours(len(names))]
+        labels = [wrapped(name, 14) for name in names]
+        spacing = {"handletextpad": 0, "columnspacing": 0.6, "borderpad": 0}
+        axes.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, fontsize=7, **spacing)

@@ -1,0 +1,92 @@
+"""The look that all figures share, and their files."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from math import ceil
+from textwrap import fill
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
+
+PAGE_WIDTH = 7.0  # inches: both columns of a paper
+DPI = 170
+# Okabe and Ito's palette stays distinct under colour blindness.
+BLUE, RED, *_ = PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+GREY = "#777777"
+_FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "Microsoft YaHei", "PingFang SC", "Arial Unicode MS")
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,  # names are the user's text
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "figure.titlesize": 9.5,
+    "figure.titleweight": "bold",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e6e6",
+    "lines.linewidth": 1.3,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    name: str
+    caption: str
+    figure: Figure
+
+    def file(self, kind: str) -> bytes:
+        content = BytesIO()
+        metadata = {"CreationDate": None} if kind == "pdf" else None  # the same runs give the same bytes
+        self.figure.savefig(content, format=kind, dpi=DPI if kind == "png" else 300, metadata=metadata)
+        self.figure.set_layout_engine("none")  # the next format reuses the layout
+        return content.getvalue()
+
+
+@contextmanager
+def paper_style() -> Iterator[None]:
+    fonts = ["DejaVu Sans", *filter(set(get_font_names()).__contains__, _FALLBACK_FONTS)]
+    with mpl.rc_context(), warnings.catch_warnings():
+        mpl.rcdefaults()
+        mpl.rcParams.update(_STYLE | {"font.family": fonts})
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def panels(count: int, per_row: int, width: float, height: float, **sharing: Any) -> tuple[Figure, list[Axes]]:
+    """A figure of this width, whose rows of panels have this height."""
+    columns = min(count, per_row)
+    rows = ceil(count / columns)
+    figure = Figure(figsize=(width, rows * height + 0.5), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for unused in grid[count:]:
+        unused.remove()
+    return figure, grid[:count]
+
+
+def finished(figure: Figure, name: str, title: str, caption: str, notes: Sequence[str]) -> Drawing:
+    """The notes go into the image, so that a figure pasted elsewhere keeps its marks."""
+    width, height = figure.get_size_inches()
+    figure.suptitle(fill(title, int(11.5 * width)))
+    if note := fill(" ".join(notes), int(20 * width)):
+        figure.supxlabel(note, fontsize=6, color="#555555")
+        figure.set_figheight(height + 0.1 * (note.count("\n") + 1))
+    return Drawing(name, caption, figure)
+
+
+def colours(count: int) -> Sequence[Any]:
+    if count <= len(PALETTE):
+        return PALETTE[:count]
+    return [mpl.colormaps["turbo"](0.05 + 0.9 * index / (count - 1)) for index in range(count)]
+
+
+def wrapped(label: str, width: int = 30) -> str:
+    return fill(label, width, max_lines=3, placeholder="…")

@@ -1,0 +1,31 @@
+"""Class probabilities over time, one panel per recording."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from emo_ssl.storage import atomically
+
+MOST_PANELS = 40
+
+
+def save_timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float, path: Path) -> None:
+    recordings = list(windows.groupby("recording", sort=False))[:MOST_PANELS]
+    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        figure = Figure(figsize=(9, 0.7 + 1.7 * len(recordings)), layout="constrained")
+        for axes, (name, rows) in zip(figure.subplots(len(recordings), squeeze=False)[:, 0], recordings, strict=True):
+            for _, trial in rows.groupby("trial"):
+                edges = [*trial["start_s"], trial["start_s"].iloc[-1] + window_s]
+                shares = trial[[f"p_{label}" for label in classes]].iloc[[*range(len(trial)), -1]].to_numpy().T
+                colours = [f"C{index}" for index in range(len(classes))]
+                areas = axes.stackplot(edges, shares, colors=colours, step="post", linewidth=0)
+            axes.margins(0)
+            axes.set(ylabel="Probability", ylim=(0, 1))
+            axes.set_title(Path(str(name)).name, loc="left", fontsize="medium")
+        axes.set_xlabel("Time (s)")
+        figure.legend(areas, classes, loc="outside upper right", ncols=min(len(classes), 5), frameon=False)
+        with atomically(path) as draft:
+            figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)

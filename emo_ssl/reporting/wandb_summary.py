@@ -1,0 +1,33 @@
+"""What an experiment's summary run logs to W&B."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import wandb
+from PIL import Image
+
+from emo_ssl.reporting.figures import of_model, of_run
+from emo_ssl.reporting.figures.style import paper_style
+from emo_ssl.reporting.marks import words
+from emo_ssl.reporting.runs import Run
+from emo_ssl.reporting.tables import score_record
+from emo_ssl.reporting.terminal import METRIC_NAMES
+
+_FIGURES = (of_run.subjects, of_run.confusion, of_run.training, of_model.scalp, of_model.poincare)  # t-SNE is slow
+
+
+def summary_values(folder: Path, title: str) -> dict[str, Any]:
+    run = Run.load(folder)
+    record, scores = score_record(run), run.scores
+    values: dict[str, Any] = {f"result/{name}": value for name, value in record.items() if isinstance(value, float)}
+    values["result/over_floor"] = scores.accuracy - scores.floors.highest
+    values["tables/scores"] = wandb.Table(["name", *record], [[title, *record.values()]])
+    for unit, parts in (("subject", scores.per_subject), ("seed", scores.per_seed)):
+        rows = [[name, *(getattr(own, key) for key in METRIC_NAMES), words(run.marks)] for name, own in parts.items()]
+        values[f"tables/{unit}s"] = wandb.Table([unit, *METRIC_NAMES, "marks"], rows)
+    with paper_style():
+        for drawing in filter(None, (draw(run, title) for draw in _FIGURES)):
+            image = Image.open(BytesIO(drawing.file("png")))
+            values[f"figures/{drawing.name}"] = wandb.Image(image, caption=drawing.caption)
+    return values

@@ -1,0 +1,70 @@
+"""The W&B dashboard that compares experiments."""
+
+import wandb_workspaces.reports.v2 as wr
+import wandb_workspaces.workspaces as ws
+
+from emo_ssl.reporting.marks import Mark
+from emo_ssl.reporting.terminal import METRIC_NAMES
+
+MOST_SHOWN = 40
+_RESULTS = METRIC_NAMES | {"trial_accuracy": "Accuracy per trial", "over_floor": "Accuracy above the highest floor"}
+_CURVES = {
+    "pretrain": {"train_loss": "Loss"},
+    "classify": {
+        "train_loss": "Training loss",
+        "val_loss": "Validation loss",
+        "train_accuracy": "Training accuracy",
+        "val_accuracy": "Validation accuracy",
+    },
+}
+_FIGURES = {
+    "subjects": "Each subject's accuracy",
+    "confusion": "Confusion matrix",
+    "training": "Training curves",
+    "scalp": "Attention on the scalp",
+}
+
+
+def comparison_workspace(entity: str, project: str, *, leaky: bool = False) -> ws.Workspace:
+    """Leaky and leak-free runs never share a dashboard."""
+    guide = (
+        "Each group is one experiment. Its name gives the data, the protocol and its marks; "
+        "compare only groups that agree in all three.\n\n"
+        + "\n".join(f"- **{mark.word}**: {mark.meaning}" for mark in Mark)
+    )
+    results = [_bars(f"result/{key}", title) for key, title in _RESULTS.items()]
+    folds = [_bars("test/accuracy", "Accuracy: mean and range over folds and seeds")]
+    figures = [wr.MediaBrowser(title=title, media_keys=[f"figures/{key}"]) for key, title in _FIGURES.items()]
+    tables = [wr.WeavePanelSummaryTable(table_name=f"tables/{name}") for name in ("scores", "subjects")]
+    sections = {
+        "Results": [wr.MarkdownPanel(markdown=guide), *results, *folds],
+        "Tables": tables,
+        "Figures": figures,
+        "Pretraining": _curves("pretrain"),
+        "Classifier": _curves("classify"),
+    }
+    return ws.Workspace(
+        entity=entity,
+        project=project,
+        name="emo_ssl LEAKY runs" if leaky else "emo_ssl comparison",
+        sections=[ws.Section(name=name, panels=panels, is_open=True) for name, panels in sections.items()],
+        settings=ws.WorkspaceSettings(max_runs=MOST_SHOWN),
+        runset_settings=ws.RunsetSettings(
+            filters=[ws.Config("leaky") == leaky],
+            groupby=[ws.Config("experiment")],
+            order=[ws.Ordering(ws.Config("experiment"))],  # by data and protocol, never by score
+        ),
+    )
+
+
+def _bars(key: str, title: str) -> wr.BarPlot:
+    return wr.BarPlot(
+        title=title, metrics=[key], groupby_aggfunc="mean", groupby_rangefunc="minmax", max_bars_to_show=MOST_SHOWN
+    )
+
+
+def _curves(stage: str) -> list[wr.LinePlot]:
+    return [
+        wr.LinePlot(title=title, x=f"{stage}/epoch", y=[f"{stage}/{key}"], groupby_rangefunc="minmax")
+        for key, title in _CURVES[stage].items()
+    ]
