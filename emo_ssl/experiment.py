@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.labels import Control, LabelUnit
 from emo_ssl.data.protocols import CrossDataset, Protocol
 from emo_ssl.dsp.preprocessing import Preprocessing
@@ -44,6 +45,8 @@ class Experiment(Settings):
     label_fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     label_unit: LabelUnit = "window"
     control: Control = "none"
+    alignment: Alignment = "none"
+    encoder: Folder | None = None  # a saved model, whose encoder takes the place of pretraining
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["float32", "bf16"] = "float32"
     logger: Literal["wandb", "csv", "none"] = "wandb"
@@ -60,6 +63,10 @@ class Experiment(Settings):
                 "protocol=cross_dataset and a dataset to pretrain on go together, as in "
                 "protocol=cross_dataset data@source=dreamer source.root=~/DREAMER."
             )
+        if self.alignment == "euclidean" and self.method.features == "de":
+            raise ValueError(f"alignment=euclidean needs signals, but {self.method.name()} takes DE. Use zscore.")
+        if self.encoder and (self.source or self.protocol.transductive):
+            raise ValueError("encoder= takes the place of pretraining, so this protocol has nothing to pretrain.")
         return self
 
     @property

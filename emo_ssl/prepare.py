@@ -15,7 +15,13 @@ from emo_ssl.reporting.data_summary import show_data_summary
 
 def prepare(experiment: Experiment) -> None:
     """Build the stores that a run of this experiment will use, and describe them."""
-    store = open_store(experiment.data, experiment.preprocessing, experiment.cache_dir)
+    preprocessing = experiment.preprocessing
+    if experiment.encoder:  # only this needs torch
+        from emo_ssl.inference.model import Model
+        from emo_ssl.training.inheritance import preprocessing_for
+
+        preprocessing = preprocessing_for(Model.load(experiment.encoder, "cpu"), preprocessing)
+    store = open_store(experiment.data, preprocessing, experiment.cache_dir)
     _describe(experiment.data, store, experiment.output_dir)
     if experiment.source is not None:  # as in the run, it takes the tested dataset's rate and bands
         source_store = open_store(experiment.source, store.preprocessing, experiment.cache_dir)

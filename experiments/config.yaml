@@ -16,6 +16,8 @@ folds: null           # all
 label_fraction: 1.0   # share of the training and validation labels
 label_unit: window    # window | trial: how that share is drawn
 control: none         # none | shuffled_labels | shuffled_stimuli
+alignment: none       # none | zscore | euclidean: rescale each person's session by its own unlabelled data
+encoder: null         # a saved model, whose encoder is fine-tuned instead of pretraining one
 
 preprocessing:        # each method brings its own values; see docs/preprocessing.md
   notch: null
@@ -54,6 +56,7 @@ hydra:
 
         python -m emo_ssl.run experiment=gscl_deap data.root=~/DEAP
         python -m emo_ssl.run method=gscl data=synthetic budget=quick
+        python -m emo_ssl.prepare data=seed data.root=~/SEED
         python -m emo_ssl.run -m experiment=gscl_deap data.root=~/DEAP data.target=valence,arousal
 
       == Groups ==

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 
 from emo_ssl.errors import UserError, did_you_mean
 
-_PATH_OVERRIDE = re.compile(r"(\+{0,2}(?:\w+\.root|\w+_dir))=([^'\"].*)", re.DOTALL)
+_PATH_OVERRIDE = re.compile(r"(\+{0,2}(?:\w+\.root|\w+_dir|encoder))=([^'\"].*)", re.DOTALL)
 
 
 def quote_path(argument: str) -> str:

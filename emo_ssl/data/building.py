@@ -32,7 +32,9 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
     if catalog.bands:
         settled = preprocessing.for_features(catalog.sfreq, catalog.bands)
     else:
-        settled = preprocessing.for_signals(catalog.sfreq, catalog.passband, unreferenced=catalog.unreferenced)
+        settled = preprocessing.for_signals(
+            catalog.sfreq, catalog.passband, average_reference=catalog.average_reference
+        )
     folder = cache_dir.expanduser() / "stores" / f"{reader.name()}-{_key(reader, catalog, settled)}"
     if not _is_whole(folder, catalog):
         with exclusively(folder.with_suffix(".lock"), "preparing the same data"):

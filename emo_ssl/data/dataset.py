@@ -25,4 +25,8 @@ class Dataset:
             raise UserError(
                 f"There is nothing to tell apart: the only class is {present}. Check data.target and the labels."
             )
-        return cls(Windows.cut(store, labels.codes), Task.of(store, labels.classes), labels.rule)
+        return cls(
+            Windows.cut(store, labels.codes),
+            Task.of(store.electrodes, store.preprocessing, labels.classes),
+            labels.rule,
+        )

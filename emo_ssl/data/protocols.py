@@ -207,3 +207,15 @@ class CrossSession(Protocol):
             raise UserError("cross_session needs subjects with several sessions; here each has one. Try protocol=loso.")
         for held in np.unique(session[came_back]):
             yield self._split(windows, self._with_validation(recordings, came_back & (session == held), rng))
+
+
+class TrainAll(Protocol):
+    """A final model. Some subjects validate (some trials, if there is only one subject), and nothing is tested."""
+
+    held_out = ("trial",)
+
+    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
+        deck = _deck(windows, "subject", "subject")
+        if deck.smallest_stratum == 1:
+            deck = Deck(windows, "trial", stratify=True)
+        yield self._split(windows, self._with_validation(deck, np.zeros(len(deck), bool), rng))

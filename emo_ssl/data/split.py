@@ -46,8 +46,8 @@ def _shared(first: Windows, second: Windows, held_out: tuple[Unit, ...]) -> str 
     if not len(first) or not len(second):
         return None
     if first.store is not second.store:
-        signals = [side.store.codes["signal"][np.unique(side.trial)] for side in (first, second)]
-        return "a recording" if np.isin(*signals).any() else None
+        signals = [set(side.store.trials["raw_digest"].iloc[np.unique(side.trial)]) for side in (first, second)]
+        return "a recording" if set.intersection(*signals) else None
     for unit in held_out:
         if np.isin(first.code(unit), second.code(unit)).any():
             return f"a {unit}"

@@ -100,7 +100,7 @@ def _band_passed(signal: np.ndarray, settings: Preprocessing) -> np.ndarray:
 
 
 def _referenced(signal: np.ndarray, electrodes: Sequence[str], settings: Preprocessing) -> np.ndarray:
-    if not settings.reference:
+    if not settings.reference or settings.reference == "recorded":
         return signal
     if settings.reference == "average":
         return signal - signal.mean(axis=0)

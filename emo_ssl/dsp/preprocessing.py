@@ -18,7 +18,7 @@ class Preprocessing(Settings):
     notch: PositiveFloat | None = None  # mains frequency in Hz
     sfreq: PositiveFloat | None = None  # None: the recordings' lowest rate, at most 200 Hz
     band: tuple[NonNegativeFloat | None, PositiveFloat | None] | None = None  # Hz
-    reference: Literal["average"] | tuple[str, ...] | None = None
+    reference: Literal["average", "recorded"] | tuple[str, ...] | None = None
     crop: tuple[float | None, float | None] | None = None  # seconds, as a Python slice
     ica: bool = False
     baseline: Literal["none", "mean_second", "scale", "entropy"] = "none"
@@ -42,12 +42,12 @@ class Preprocessing(Settings):
         return self.ica or self.normalize != "none"
 
     def for_signals(
-        self, native_sfreq: float, passband: tuple[float, float] | None, *, unreferenced: bool = False
+        self, native_sfreq: float, passband: tuple[float, float] | None, *, average_reference: bool = False
     ) -> Self:
         """Fill in the rate, and cut the band-pass and DE's bands to the frequencies that the data hold.
 
-        A publisher's `passband` narrows the filter instead of replacing it, so that a saved model gives a
-        raw recording the band that it was trained on.
+        What a publisher has already done, its `passband` and `average_reference`, is by default done again.
+        That changes these data little, and a saved model then brings a raw recording to the same form.
         """
         sfreq = self.sfreq or min(native_sfreq, HIGHEST_DEFAULT_SFREQ)
         nyquist = min(sfreq, native_sfreq) / 2
@@ -77,8 +77,9 @@ class Preprocessing(Settings):
             raise UserError(
                 f"None of preprocessing.bands lies in the {kept_low:g}-{kept_high:g} Hz that these data hold."
             )
-        band = (kept_low, kept_high) if self.band and passband else self.band
-        reference = self.reference or ("average" if unreferenced else None)
+        wants_filter = any(self.band) if self.band else self.features == "signals"  # DE has filters of its own
+        band = (kept_low, kept_high) if wants_filter and passband else self.band
+        reference = self.reference or ("average" if average_reference else None)
         return self.model_copy(update={"sfreq": sfreq, "band": band, "bands": bands, "reference": reference})
 
     def for_features(self, steps_per_s: float, bands: tuple[tuple[float, float], ...]) -> Self:

@@ -1,40 +1,27 @@
 """A trained model that needs nothing but its own folder: model.json and weights.safetensors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import xxhash
 from pydantic import ValidationError
 from safetensors import torch as safetensors
-from torch import nn
 
-from emo_ssl.data.task import Task
-from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
-from emo_ssl.inference.network import Network
-from emo_ssl.methods.base import Method
-from emo_ssl.settings import Settings, plain
+from emo_ssl.fingerprint import digest
+from emo_ssl.inference.card import Card
+from emo_ssl.inference.inputs import trials_in
+from emo_ssl.inference.network import Network, choose_device, serialize
+from emo_ssl.inference.scoring import Prediction, score
+from emo_ssl.readers.finding import listing, natural_key
+from emo_ssl.settings import plain
 from emo_ssl.storage import atomically, read_json, write_json
 
 FORMAT_VERSION = 1
 CARD, WEIGHTS = "model.json", "weights.safetensors"
-
-
-class Card(Settings):
-    """All of a model but its weights."""
-
-    method: Method
-    preprocessing: Preprocessing
-    electrodes: tuple[str, ...]
-    classes: tuple[str, ...]
-    trial_s: float  # the median training trial: the stretch over which whole-trial steps were fitted
-    origin: dict[str, Any]  # the run that made it, and what its results were marked with
-
-    @property
-    def task(self) -> Task:
-        shape = (len(self.electrodes), self.preprocessing.window_rows)
-        return Task(self.electrodes, self.preprocessing.rate, shape, self.classes)
 
 
 @dataclass(frozen=True)
@@ -42,36 +29,80 @@ class Model:
     card: Card
     network: Network
 
-    def save(self, folder: Path) -> None:
-        weights = serialize(self.network)
-        with atomically(folder / WEIGHTS) as draft:
+    def __call__(
+        self,
+        data: Any,
+        *,
+        electrodes: Sequence[str] | None = None,
+        sfreq: float | None = None,
+        baseline: Any = None,
+        annotations: bool = False,
+        embeddings: bool = False,
+    ) -> Prediction:
+        """Class probabilities over time. Everything given in one call counts as one person's session, in order.
+
+        data: an mne Raw or Epochs, a recording's or a manifest's path, an array, or a list of these
+        electrodes, sfreq: for arrays, which are ([trials,] electrodes, samples) in microvolts
+        baseline: like `data`, for a model that was trained with one; a single one serves every trial
+        annotations: take each annotated stretch of a recording as a trial, and leave the rest out
+        """
+        trials, notes = trials_in(data, self.card, electrodes, sfreq, baseline, annotations)
+        return score(self.card, self.network, trials, notes, embeddings=embeddings)
+
+    def save(self, folder: str | Path) -> None:
+        weights, card = serialize(self.network), plain(self.card)
+        with atomically(Path(folder, WEIGHTS)) as draft:
             draft.write_bytes(weights)
-        header = {"format_version": FORMAT_VERSION, "weights_xxh3": xxhash.xxh3_64_hexdigest(weights)}
-        write_json(folder / CARD, header | plain(self.card))
+        write_json(Path(folder, CARD), {"format_version": FORMAT_VERSION, "checksum": _checksum(card, weights)} | card)
 
     @classmethod
-    def load(cls, folder: Path) -> "Model":
+    def load(cls, path: str | Path, accelerator: str = "auto") -> Self:
+        """`path` is a model's folder, or a run's output_dir that holds just one."""
+        folder = _model_folder(Path(path).expanduser())
         try:
-            saved, weights = read_json(folder / CARD), (folder / WEIGHTS).read_bytes()
+            saved = read_json(folder / CARD)
             if (version := saved.pop("format_version")) > FORMAT_VERSION:
                 raise UserError(
                     f"{folder} has model format {version}; this emo_ssl reads up to {FORMAT_VERSION}. Upgrade emo_ssl."
                 )
-            if saved.pop("weights_xxh3") != xxhash.xxh3_64_hexdigest(weights):
-                raise ValueError(f"{WEIGHTS} does not match its checksum")
+            weights = (folder / WEIGHTS).read_bytes()
+            if saved.pop("checksum") != _checksum(saved, weights):
+                raise ValueError("its files do not match their checksum")
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(
+                f"The model in {folder} is damaged or incomplete ({error}). "
+                "Copy it again, or repeat the run that made it."
+            ) from error
+        try:
             card = Card.model_validate(saved)
             network = Network.untrained(card.method.stages(), card.task)
             network.load_state_dict(safetensors.load(weights))
-        except (OSError, ValueError, KeyError, TypeError, AttributeError, RuntimeError) as error:
-            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error).splitlines()[0]
+        except (ValidationError, RuntimeError) as error:
+            cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "its layers differ"
             raise UserError(
-                f"The model in {folder} is damaged or incomplete ({cause}). "
-                "Copy it again, or repeat the run that made it."
+                f"The model in {folder} does not fit the installed code ({cause}). "
+                "Install the version of its method that trained it."
             ) from error
-        return cls(card, network)
+        return cls(card, network.to(choose_device(accelerator)))
+
+    @property
+    def checksum(self) -> str:
+        return digest(np.frombuffer(serialize(self.network), np.uint8))
 
 
-def serialize(module: nn.Module, metadata: dict[str, str] | None = None) -> bytes:
-    """A module's weights and buffers in the safetensors format."""
-    state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
-    return safetensors.save(state, metadata)
+def _checksum(card: dict[str, Any], weights: bytes) -> str:
+    return digest(card, xxhash.xxh3_64_hexdigest(weights))
+
+
+def _model_folder(path: Path) -> Path:
+    path = path.parent if path.name in (CARD, WEIGHTS) else path
+    files = (file for name in (CARD, WEIGHTS) for place in ("", "*/", "models/*/") for file in path.glob(place + name))
+    folders = sorted({file.parent for file in files}, key=lambda folder: natural_key(folder.name))
+    if not folders:
+        raise UserError(f"There is no model in {path}. Name a folder in a run's models/, such as seed0_fold0.")
+    if len(folders) > 1:
+        raise UserError(
+            f"{path} holds {len(folders)} models: {listing(folder.name for folder in folders)}. Name one, such as "
+            f"{folders[0]}, or train a single one with protocol=train_all."
+        )
+    return folders[0]

@@ -5,12 +5,15 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
+from safetensors import torch as safetensors
 from torch import nn
 
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
+from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Stage
-from emo_ssl.methods.modules import Classifier, Transform, map_windows
+from emo_ssl.methods.modules import Classifier, Transform, each_batch, map_windows
 
 
 class Network(nn.Module):
@@ -45,11 +48,34 @@ class Network(nn.Module):
         """(windows, features)"""
         return map_windows(self.classifier.embed, inputs, self).numpy()
 
+    def explanations(self, inputs: Windows) -> dict[str, np.ndarray]:
+        """The classifier's further outputs, each (windows, ...)."""
+        names = next(each_batch(self.classifier.explain, inputs[:1], self))
+        batches = list(each_batch(self.classifier.explain, inputs, self)) if names else []
+        return {name: torch.cat([batch[name].cpu() for batch in batches]).numpy() for name in names}
+
+
+def choose_device(accelerator: str) -> torch.device:
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if accelerator == "auto":
+        return torch.device(next(name for name, present in available.items() if present))
+    if not available.get(accelerator):
+        raise UserError(f"torch {torch.__version__} finds no {accelerator} device. Leave the accelerator at auto.")
+    return torch.device(accelerator)
+
+
+def serialize(module: nn.Module, metadata: dict[str, str] | None = None) -> bytes:
+    """A module's weights and buffers in the safetensors format."""
+    state = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
+    return safetensors.save(state, metadata)
+
 
 def task_after(module: nn.Module, task: Task) -> Task:
-    return replace(task, shape=(module.n_features,)) if isinstance(module, Transform) else task
+    return replace(task, shape=(module.n_features,), kind="learned") if isinstance(module, Transform) else task
 
 
 def transformed(windows: Windows, transform: nn.Module) -> Windows:
+    if not len(windows):
+        return windows
     features = transform(windows.without_labels()).detach().cpu().float().numpy()
     return replace(windows, features=features)

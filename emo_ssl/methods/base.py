@@ -10,10 +10,16 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from emo_ssl.data.samplers import InOrder, Sampler
+from emo_ssl.errors import UserError
 from emo_ssl.settings import Component, Settings
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from emo_ssl.data.loader import Loader, TrainingLoader
+    from emo_ssl.data.split import Split
     from emo_ssl.data.task import Task
+    from emo_ssl.data.windows import Windows
     from emo_ssl.methods.modules import StageModule, Transform
 
 
@@ -33,6 +39,7 @@ class Fitting(Settings):
 
 class Supervised(Fitting):
     batch_size: PositiveInt
+    blur_subjects: bool = False  # an augmentation against overfitting to the few people in a training set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +72,37 @@ class Training:
     def build(self, task: Task, previous: Any = None) -> StageModule:
         return self.module(self.narrow(task), previous, self.settings, **self.arguments)
 
+    def loaders(
+        self, split: Split, seed: int = 0, source: tuple[Windows, Windows] | None = None
+    ) -> tuple[TrainingLoader, Loader | None]:
+        """Training and validation batches, once the guard has passed them. Pretraining prefers those of `source`."""
+        from emo_ssl.data.loader import Loader, TrainingLoader
+
+        sides = (split.train, split.validation)
+        if self.pretraining:
+            sides = source or (split.pretraining_windows(), split.validation)
+        train, validation = map(self._as_taken, sides)
+        split.guard(train, validation, pretraining=self.pretraining)
+        if self.adapts and not len(split.test):
+            raise UserError("it adapts to the test subjects, and this protocol has none. Choose another method.")
+        target = split.test.without_labels() if self.adapts else None
+        return (
+            TrainingLoader(train, self.sampler, seed, self.settings.max_steps, target),
+            Loader(validation, self.validation_sampler) if self.validates else None,
+        )
+
+    def _as_taken(self, windows: Windows) -> Windows:
+        if self.window_and_stride_s:
+            windows = windows.recut(*self.window_and_stride_s)
+            if not len(windows):
+                raise UserError(
+                    f"it needs {self.window_and_stride_s[0]:g} s in one piece, and these trials or this protocol "
+                    "leave none. Shorten that window."
+                )
+        if self.labels == "available":
+            return windows
+        return windows.without_labels() if self.labels == "none" else windows.labelled()
+
 
 @dataclass(frozen=True, kw_only=True)
 class Transformation:
@@ -90,6 +128,10 @@ class Method(Component):
     @abstractmethod
     def stages(self) -> list[Stage]:
         """In order; the last one's module is a Classifier. Import the modules here, not at the top."""
+
+    def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
+        """What else a trained Network can tell about these windows, for the report: (windows, ...) arrays."""
+        return {}
 
 
 def logistic_regression(c: float = 1.0) -> Training:

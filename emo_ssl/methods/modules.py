@@ -1,8 +1,8 @@
 """The bases of the modules that stages build."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import torch
 from lightning import LightningModule
@@ -13,8 +13,11 @@ from torch.optim import lr_scheduler
 from emo_ssl.data.loader import Batch, Loader
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
-from emo_ssl.methods.base import Fitting
+from emo_ssl.methods.augmentation import blur_subjects
+from emo_ssl.methods.base import Fitting, Supervised
 from emo_ssl.methods.layers import Standardize
+
+Output = TypeVar("Output")
 
 
 class StageModule(LightningModule, ABC):
@@ -37,9 +40,7 @@ class StageModule(LightningModule, ABC):
 
     def calibrate(self, train: Windows) -> None:
         """Fit the input scaling. Pretraining may have done so on other data; each stage does it anew."""
-        for layer in self.modules():
-            if isinstance(layer, Standardize):
-                layer.fit(batch.x for batch in Loader(train))
+        fit_scaling(self, train)
 
     def training_step(self, batch: Batch) -> Tensor:
         return self._step("train", batch)
@@ -79,6 +80,11 @@ class Classifier(StageModule):
         logits = self(batch.x)
         return {"loss": F.cross_entropy(logits, batch.label), "accuracy": accuracy(logits, batch.label)}
 
+    def training_step(self, batch: Batch) -> Tensor:
+        if isinstance(self.fitting, Supervised) and self.fitting.blur_subjects:
+            batch = batch._replace(x=blur_subjects(batch.x, batch.label, self.task.kind))
+        return super().training_step(batch)
+
     def probabilities(self, x: Tensor) -> Tensor:
         """(batch, classes)"""
         return self(x).softmax(dim=1)
@@ -114,11 +120,18 @@ class Transform(nn.Module, ABC):
         super().__init__()
 
     def fit(self, train: Windows) -> None:
-        """Learn statistics from the training windows, which carry no labels."""
+        """Learn statistics from the training windows, which carry no labels; by default, the input scaling."""
+        fit_scaling(self, train)
 
     @abstractmethod
     def forward(self, windows: Windows) -> Tensor:
         """(windows, n_features). A recording's windows arrive together, trial by trial, each trial in time order."""
+
+
+def fit_scaling(module: nn.Module, train: Windows) -> None:
+    for layer in module.modules():
+        if isinstance(layer, Standardize):
+            layer.fit(batch.x for batch in Loader(train))
 
 
 def accuracy(scores: Tensor, label: Tensor) -> Tensor:
@@ -126,8 +139,15 @@ def accuracy(scores: Tensor, label: Tensor) -> Tensor:
 
 
 def map_windows(function: Callable[[Tensor], Tensor], windows: Windows, module: nn.Module) -> Tensor:
-    """`function` over all windows, in batches on the module's device; the rows come back on the CPU."""
+    """`function` over all windows; the rows come back on the CPU."""
+    return torch.cat([rows.cpu() for rows in each_batch(function, windows, module)])
+
+
+def each_batch(function: Callable[[Tensor], Output], windows: Windows, module: nn.Module) -> Iterator[Output]:
+    """`function` on one batch after another, on the module's device."""
     device = next(iter(module.state_dict().values())).device
-    # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        return torch.cat([function(batch.x.to(device)).cpu() for batch in Loader(windows)])
+    for batch in Loader(windows):
+        # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
+        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            output = function(batch.x.to(device))
+        yield output

@@ -109,7 +109,7 @@ class Manifest(FileReader):
 
 
 def _source(recording: Recording, entries: list[Entry]) -> Source:
-    stretches = [(_stretch(recording, entry), entry) for entry in entries]
+    stretches = [(stretch_of(recording, entry), entry) for entry in entries]
     for ((_, stop), earlier), ((start, _), later) in pairwise(sorted(stretches, key=lambda pair: pair[0])):
         if start < stop:
             raise UserError(
@@ -122,7 +122,7 @@ def _source(recording: Recording, entries: list[Entry]) -> Source:
     return Source(entries[0].shown_as, recording.files, {"trials": trials})
 
 
-def _stretch(recording: Recording, entry: Entry) -> tuple[int, int]:
+def stretch_of(recording: Recording, entry: Entry) -> tuple[int, int]:
     """The entry's first sample, and the one after its last."""
     length_s = recording.n_samples / recording.sfreq
     end_s = length_s if entry.duration_s is None else entry.start_s + entry.duration_s

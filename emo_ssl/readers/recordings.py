@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,15 +18,16 @@ _EDF_FAMILY = (".edf", ".bdf")
 class Recording:
     """An opened file. Samples are read only on request."""
 
-    def __init__(self, path: Path, **mne_options: object) -> None:
+    def __init__(self, path: Path, raw: Any = None, **mne_options: object) -> None:
+        """With `raw`, an mne Raw that is already open, `path` only names it."""
         import mne
 
         self.path = path
         is_edf = path.suffix.lower() in _EDF_FAMILY
         if is_edf:
-            mne_options["encoding"] = "latin1"  # annotations go unused, so their text must not fail the file
+            mne_options["encoding"] = "latin1"  # an annotation's wording must not fail the file
         with self._parsing():
-            self._raw = mne.io.read_raw(path, **mne_options)
+            self._raw = mne.io.read_raw(path, **mne_options) if raw is None else raw
             self.sfreq = float(self._raw.info["sfreq"])
             self.n_samples = int(self._raw.n_times)
             if is_edf:
@@ -50,6 +52,13 @@ class Recording:
         picks = np.arange(len(self._raw.ch_names))[list(indices)]
         with self._parsing():
             return self._raw.get_data(picks, start, stop)
+
+    def annotated(self) -> list[tuple[int, int]]:
+        """The first sample and the one after the last of each annotation, but for those that mark bad data."""
+        marks = self._raw.annotations
+        edges = (marks.onset - self._raw.first_time + [0 * marks.duration, marks.duration]) * self.sfreq
+        spans = zip(marks.description, *edges.round().clip(0, self.n_samples).astype(int).tolist(), strict=True)
+        return [(start, stop) for text, start, stop in spans if not text.lower().startswith(("bad", "edge"))]
 
     def _sort_channels(self) -> None:
         names = self._raw.ch_names

@@ -39,7 +39,7 @@ class Synthetic(Reader):
     `emotion` is fixed by the stimulus, as in SEED. `valence` and `arousal` are each subject's own, as in DEAP.
     """
 
-    target: Literal["emotion", "valence", "arousal"] = "emotion"
+    target: Literal["emotion", "valence", "arousal", "quadrant"] = "emotion"
     n_subjects: PositiveInt = Field(default=12, le=1000)
     n_sessions: PositiveInt = Field(default=1, le=100)
     n_stimuli: PositiveInt = Field(default=15, le=1000)
@@ -83,6 +83,9 @@ class Synthetic(Reader):
                 )
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
+        if self.target == "quadrant":
+            codes = [2 * int(trial["valence"]) + int(trial["arousal"]) for trial in annotations]
+            return Labels(("LVLA", "LVHA", "HVLA", "HVHA"), np.array(codes))
         classes = ("low", "high") if self.target in RATINGS else tuple(f"emotion{n + 1}" for n in range(self.n_classes))
         return Labels(classes, np.array([int(trial[self.target]) for trial in annotations]))
 

@@ -16,6 +16,7 @@ from emo_ssl.methods.modules import StageModule
 from emo_ssl.storage import atomically
 
 Row = dict[str, float]
+CHECKPOINT_TIME_SHARE = 0.05
 
 
 def seed_torch(*numbers: int) -> None:
@@ -78,9 +79,9 @@ class Epochs(Callback):
             )
 
     def _save_if_due(self, trainer: Trainer) -> None:
-        """After every epoch, unless epochs are so short that saving would take over 5 % of the time."""
+        """After every epoch, unless epochs are so short that saving would take more than its share of the time."""
         started = time.monotonic()
         if started >= self._next_checkpoint:
             with atomically(self.checkpoint) as draft:
                 trainer.save_checkpoint(draft, weights_only=False)
-            self._next_checkpoint = started + 20 * (time.monotonic() - started)
+            self._next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_TIME_SHARE

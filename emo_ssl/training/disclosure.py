@@ -15,15 +15,18 @@ def disclose(plan: Plan) -> dict[str, Any]:
     pretraining = [stage for stage in plan.stages if isinstance(stage, Training) and stage.pretraining]
     pretrained_on = plan.source.train if plan.source else windows
     through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and pretrained_on.label_is_fixed_by("stimulus")
-    directly = any(stage.labels != "none" for stage in pretraining)
+    directly = plan.saved is not None or any(stage.labels != "none" for stage in pretraining)
 
     leaks = experiment.protocol.leaks()
     if experiment.protocol.transductive and through_stimuli:
         leaks.append("pretraining groups test windows by their stimulus, which fixes their label")
+    if any(isinstance(stage, Transformation) and stage.adapts and not stage.shuffles_trials for stage in plan.stages):
+        leaks.append("its running statistics reveal a trial's place in the session, and so its label")
     whole_trial = plan.store.preprocessing.uses_whole_trial or any(
         isinstance(stage, Transformation) and stage.uses_whole_trial for stage in plan.stages
     )
-    adapts = experiment.protocol.transductive or any(stage.adapts for stage in plan.stages)
+    adapts = experiment.protocol.transductive or experiment.alignment != "none"
+    adapts = adapts or any(stage.adapts for stage in plan.stages)
     return {
         "leaky": bool(leaks),
         "leaky_reasons": leaks,

@@ -13,14 +13,15 @@ from lightning import Callback
 
 from emo_ssl import __version__
 from emo_ssl.console import progress, say
-from emo_ssl.errors import UserError
 from emo_ssl.evaluation.floors import training_majorities
 from emo_ssl.evaluation.metrics import fold_scores, summarize
 from emo_ssl.evaluation.predictions import prediction_table
 from emo_ssl.evaluation.results import save_results
 from emo_ssl.experiment import Experiment
 from emo_ssl.fingerprint import digest
-from emo_ssl.inference.model import Card, Model
+from emo_ssl.inference.card import Card
+from emo_ssl.inference.model import Model
+from emo_ssl.inference.network import choose_device
 from emo_ssl.methods.base import Training
 from emo_ssl.reporting.terminal import show_plan, show_results
 from emo_ssl.settings import plain
@@ -28,7 +29,8 @@ from emo_ssl.storage import write_json
 from emo_ssl.training.disclosure import disclose
 from emo_ssl.training.displays import CpuForecast, StageProgress
 from emo_ssl.training.fitting import is_finished
-from emo_ssl.training.fold import train_fold
+from emo_ssl.training.fold import TrainedFold, train_fold
+from emo_ssl.training.inspection import save_inspection
 from emo_ssl.training.output import claim
 from emo_ssl.training.plan import Fold, Plan
 from emo_ssl.training.trackers import tracking
@@ -56,23 +58,16 @@ def run_experiment(experiment: Experiment) -> dict[str, Any]:
                 records.append(record)
                 advance()
         predictions = pd.concat(tables, ignore_index=True)
-        metrics = summarize(
-            predictions, plan.dataset.task.classes, records, resample_stimuli=not header["stimuli_shared"]
-        )
+        metrics = None
+        if len(predictions):
+            resample_stimuli = not header["stimuli_shared"]
+            metrics = summarize(predictions, plan.dataset.task.classes, records, resample_stimuli=resample_stimuli)
         results = save_results(folder, header | {"folds": records, "metrics": metrics}, predictions)
-    show_results(results, folder)
+    if metrics:
+        show_results(results, folder)
+    else:
+        say(f"Nothing was held out, so there is no test score. Model: {folder}")
     return results
-
-
-def choose_device(accelerator: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if accelerator == "auto":
-        return torch.device(next(name for name, present in available.items() if present))
-    if not available[accelerator]:
-        raise UserError(
-            f"accelerator={accelerator}, but torch {torch.__version__} finds no such device. Use accelerator=auto."
-        )
-    return torch.device(accelerator)
 
 
 def _run_fold(
@@ -91,32 +86,37 @@ def _run_fold(
         trained = train_fold(
             plan, fold, keys, device, tracker.log_epoch, lambda stage: [StageProgress(stage), *forecast]
         )
-        table = prediction_table(
-            fold.seed, fold.index, trained.test, trained.network.probabilities(trained.test), classes
-        )
-        model_folder = experiment.output_folder / "models" / fold.name
-        Model(_card(plan, fold, origin), trained.network).save(model_folder)
-        write_json(model_folder / "history.json", trained.history)
-        scores = fold_scores(table, classes)
-        tracker.log_test(scores, table, classes)
-    say(f"  test: {scores['accuracy']:.1%}")
+        _save_model(plan, fold, trained, origin)
+        test = trained.inputs.test
+        probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
+        table = prediction_table(fold.seed, fold.index, test, probabilities, classes)
+        if len(test):
+            scores = fold_scores(table, classes)
+            tracker.log_test(scores, table, classes)
+            say(f"  test: {scores['accuracy']:.1%}")
     split = plan.split(fold)
     sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
     record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
     return table, record | training_majorities(split, classes)
 
 
-def _card(plan: Plan, fold: Fold, origin: dict[str, Any]) -> Card:
-    store, task = plan.store, plan.dataset.task
-    rows = store.trials["n_rows"].iloc[np.unique(fold.full_split.train.trial)].median()
-    return Card(
-        method=plan.experiment.method,
-        preprocessing=store.preprocessing,
-        electrodes=task.electrodes,
-        classes=task.classes,
-        trial_s=rows * store.preprocessing.seconds_per_row,
+def _save_model(plan: Plan, fold: Fold, trained: TrainedFold, origin: dict[str, Any]) -> None:
+    experiment, task, folder = plan.experiment, plan.dataset.task, plan.experiment.output_folder
+    card = Card.of(
+        experiment.method,
+        task,
+        fold.full_split,
+        alignment=experiment.alignment,
+        electrodes=plan.store.electrodes,
+        seen_before=plan.seen_before,
         origin=origin,
     )
+    model = Model(card, trained.network)
+    model.save(folder / "models" / fold.name)
+    write_json(folder / "models" / fold.name / "history.json", trained.history)
+    is_first = fold.index == plan.folds[0].index
+    path = folder / "inspection" / f"{fold.name}.npz"
+    save_inspection(path, model, trained.inputs, embed=is_first)
 
 
 def _header(plan: Plan, device: torch.device) -> dict[str, Any]:
@@ -136,7 +136,7 @@ def _header(plan: Plan, device: torch.device) -> dict[str, Any]:
             "subjects": len(np.unique(windows.code("subject"))),
             "trials": len(np.unique(windows.trial)),
             "windows": len(windows),
-            "electrodes": list(plan.store.electrodes),
+            "electrodes": list(plan.dataset.task.electrodes),
             "preprocessing": plain(plan.store.preprocessing),
             "notes": list(plan.store.notes),
         },

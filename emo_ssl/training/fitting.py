@@ -15,7 +15,7 @@ from safetensors import safe_open
 from emo_ssl.console import say
 from emo_ssl.data.loader import Loader, TrainingLoader
 from emo_ssl.errors import UserError
-from emo_ssl.inference.model import serialize
+from emo_ssl.inference.network import serialize
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.storage import atomically, exclusively
 from emo_ssl.training.callbacks import Epochs, Row, SeedEachEpoch

@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from lightning import Callback
 
+from emo_ssl.data.split import Split
 from emo_ssl.data.windows import Windows
 from emo_ssl.inference.network import Network, task_after, transformed
 from emo_ssl.methods.base import Training
 from emo_ssl.training.callbacks import Row, seed_torch
 from emo_ssl.training.fitting import fit_stage
+from emo_ssl.training.inheritance import inherit
 from emo_ssl.training.plan import Fold, Plan
 
 
@@ -21,7 +23,7 @@ from emo_ssl.training.plan import Fold, Plan
 class TrainedFold:
     network: Network
     history: dict[str, list[Row]]  # by stage
-    test: Windows  # as the classifier takes them, in the order in which the transforms saw them
+    inputs: Split  # the windows as the classifier takes them, in the order in which the transforms saw them
 
 
 def train_fold(
@@ -40,6 +42,8 @@ def train_fold(
         previous = modules[-1] if modules else None
         if isinstance(stage, Training):
             module = stage.build(plan.task(stage, task), previous)
+            if plan.saved and position == 0:
+                inherit(module, plan.saved)
             history[stage.name] = fit_stage(
                 stage.name,
                 module,
@@ -61,7 +65,7 @@ def train_fold(
             split = replace(split, train=train, validation=validation, test=test)
             modules.append(transform)
         task = task_after(modules[-1], task)
-    return TrainedFold(Network(modules).to(device), history, split.test)
+    return TrainedFold(Network(modules).to(device), history, split)
 
 
 def _in_streams(windows: Windows, seed: int | None) -> Windows:

@@ -11,7 +11,7 @@ from emo_ssl.console import say
 from emo_ssl.storage import exclusively, read_json, write_json
 
 MANIFEST = "run.json"  # present from the start, so it also marks a run that has not finished
-_WRITTEN = ("results.json", "predictions.csv", "models", "logs", "wandb", MANIFEST)
+_WRITTEN = ("results.json", "predictions.csv", "models", "inspection", "logs", "wandb", MANIFEST)
 
 
 @contextmanager

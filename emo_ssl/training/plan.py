@@ -5,19 +5,26 @@ from pathlib import Path
 
 import numpy as np
 
+from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.dealing import Deck
 from emo_ssl.data.labels import apply_control, limit_labels
 from emo_ssl.data.loader import Loader, TrainingLoader
-from emo_ssl.data.split import LeakError, Split
+from emo_ssl.data.split import Split
+from emo_ssl.data.store import Store
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
+from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.experiment import Experiment
 from emo_ssl.fingerprint import code_digest, digest
+from emo_ssl.inference.model import Model
+from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
+from emo_ssl.readers.base import Reader
 from emo_ssl.settings import class_path
+from emo_ssl.training.inheritance import inherit, preprocessing_for, require_unseen, stages_from
 
 # Besides a stage's own code, this module and all that it imports decide its weights.
 _TRAINING_CODE = "emo_ssl.training.fold"
@@ -48,14 +55,14 @@ class Fold:
 class Plan:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.stages = experiment.method.stages()
-        dataset = Dataset.of(
-            experiment.data, open_store(experiment.data, experiment.preprocessing, experiment.cache_dir)
-        )
-        self.dataset = replace(
-            dataset, windows=apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
-        )
-        self.store = dataset.windows.store
+        self.saved = saved = Model.load(experiment.encoder, "cpu") if experiment.encoder else None
+        self.stages = stages_from(saved, experiment.method) if saved else experiment.method.stages()
+        preprocessing = preprocessing_for(saved, experiment.preprocessing) if saved else experiment.preprocessing
+        self.store = self._open_store(experiment.data, preprocessing)
+        cap = saved.card.network_electrodes if saved else self.store.electrodes
+        dataset = Dataset.of(experiment.data, self.store.as_cap(cap))
+        windows = apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
+        self.dataset = replace(dataset, windows=windows)
         self.source = self._open_source()
         splits = experiment.protocol.splits(self.dataset.windows)
         self.n_folds = len(splits)
@@ -63,10 +70,21 @@ class Plan:
         if max(chosen) >= self.n_folds:
             raise UserError(f"There is no fold {max(chosen)}: this protocol has folds 0 to {self.n_folds - 1}.")
         self.folds = [Fold(seed, index, splits[index]) for seed in experiment.seeds for index in chosen]
+        self._rehearse()
+        if saved:
+            for index in chosen:
+                require_unseen(saved, splits[index])
 
     @property
     def pretrains(self) -> bool:
         return any(isinstance(stage, Training) and stage.pretraining for stage in self.stages)
+
+    @property
+    def seen_before(self) -> list[str]:
+        """Digests of the trials of other datasets that this run's weights owe something to."""
+        if self.source:
+            return self.source.train.store.trials["raw_digest"].tolist()
+        return list(self.saved.card.trained_on) if self.saved else []
 
     def split(self, fold: Fold) -> Split:
         return limit_labels(fold.full_split, self.experiment.label_fraction, self.experiment.label_unit, fold.seed)
@@ -75,33 +93,14 @@ class Plan:
         return self.source.task if self.source and isinstance(stage, Training) and stage.pretraining else task
 
     def loaders(self, stage: Training, split: Split, seed: int) -> tuple[TrainingLoader, Loader | None]:
-        """A stage's training and validation batches, once the guard has passed them."""
-        train, validation = split.train, split.validation
-        if stage.pretraining:
-            train, validation = (
-                (self.source.train, self.source.validation)
-                if self.source
-                else (split.pretraining_windows(), validation)
-            )
-        train, validation = (self._as_stage_takes_them(stage, side) for side in (train, validation))
         try:
-            split.guard(train, validation, pretraining=stage.pretraining)
-        except LeakError as error:
-            if not self.source:
-                raise
-            raise UserError(f"{error} Choose a source dataset that differs from the tested one.") from error
-        target = split.test.without_labels() if stage.adapts else None
-        try:
-            return (
-                TrainingLoader(train, stage.sampler, seed, stage.settings.max_steps, target),
-                Loader(validation, stage.validation_sampler) if stage.validates else None,
-            )
+            return stage.loaders(split, seed, (self.source.train, self.source.validation) if self.source else None)
         except UserError as error:
             raise UserError(f"{self.experiment.method.name()} cannot {stage.name} here: {error}") from error
 
     def keys(self, fold: Fold) -> list[str]:
         """One per stage: a digest of all that determines its weights. Raises if a stage cannot run."""
-        split, keys = self.split(fold), [""]
+        split, keys = self.split(fold), [self.saved.checksum if self.saved else ""]
         for stage in self.stages:
             task = self.task(stage, self.dataset.task)
             code = [stage.module.__module__, _TRAINING_CODE]
@@ -130,17 +129,16 @@ class Plan:
     def stage_folder(self, stage: Stage, key: str) -> Path:
         return self.experiment.cache_dir / "stages" / f"{stage.name}-{key}"
 
-    def _as_stage_takes_them(self, stage: Training, windows: Windows) -> Windows:
-        if stage.window_and_stride_s:
-            windows = windows.recut(*stage.window_and_stride_s)
-            if not len(windows):
-                raise UserError(
-                    f"{self.experiment.method.name()} needs {stage.window_and_stride_s[0]:g} s in one piece to "
-                    f"{stage.name}, and these trials or this protocol leave none. Shorten that window."
-                )
-        if stage.labels == "available":
-            return windows
-        return windows.without_labels() if stage.labels == "none" else windows.labelled()
+    def _rehearse(self) -> None:
+        """One window through untrained modules, so that settings which do not fit the data fail before any training."""
+        network = Network.untrained(self.stages, self.dataset.task)
+        network.probabilities(network.inputs(self.dataset.windows[:1]))
+        if self.saved:
+            inherit(self.stages[0].build(self.dataset.task), self.saved)
+
+    def _open_store(self, reader: Reader, preprocessing: Preprocessing) -> Store:
+        cache_dir = self.experiment.cache_dir
+        return align(open_store(reader, preprocessing, cache_dir), self.experiment.alignment, cache_dir)
 
     def _open_source(self) -> Source | None:
         experiment = self.experiment
@@ -153,7 +151,9 @@ class Plan:
         if experiment.protocol.transductive:
             raise UserError("cross_dataset pretrains on the source alone. Set protocol.transductive=false.")
         # The tested dataset's settled rate and bands, so that one encoder fits both.
-        store = open_store(experiment.source, self.store.preprocessing, experiment.cache_dir)
+        store = self._open_store(experiment.source, self.store.preprocessing)
+        if store.trials["raw_digest"].isin(self.store.trials["raw_digest"]).any():
+            raise UserError("The source and the tested dataset share recordings. Choose a source that differs.")
         dataset = Dataset.of(experiment.source, store.as_cap(self.store.electrodes))
         subjects = Deck(dataset.windows, "subject", stratify=False)
         validating = subjects.draw(

@@ -1,5 +1,5 @@
 _target_: emo_ssl.readers.synthetic.Synthetic
-target: emotion       # emotion (fixed by the stimulus) | valence | arousal (random for each subject and trial)
+target: emotion       # emotion (fixed by the stimulus) | valence | arousal | quadrant (random for each subject and trial)
 n_subjects: 12
 n_sessions: 1
 n_stimuli: 15

@@ -19,6 +19,7 @@ method:
   finetune:
     hidden: ${budget:[512,256,128],[64],[8]}
     dropout: 0.5
+    blur_subjects: ${budget:false,true,true}
     batch_size: ${budget:2048,64,16}
     lr: ${budget:1e-3,3e-3,1e-3}
     lr_decay: ${budget:none,cosine,none}

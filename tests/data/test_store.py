@@ -56,7 +56,7 @@ def mped_class(subject, trial):
 )
 def test_every_window_has_its_own_names_and_label(tmp_path, write, reader, rows_in_file, true_class, n_windows):
     reader = reader(root=write(tmp_path / "data", seconds=1, signal=tones))
-    store = open_store(reader, Preprocessing(), tmp_path / "cache")
+    store = open_store(reader, Preprocessing(band=(None, None), reference="recorded"), tmp_path / "cache")
     dataset = Dataset.of(reader, store)
     windows, table = dataset.windows, dataset.windows.table()
     assert len(windows) == n_windows

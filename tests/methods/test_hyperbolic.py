@@ -13,7 +13,6 @@ from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data import loader
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.methods.hyperbolic.ball import ball_points
 from emo_ssl.training.disclosure import disclose
 from emo_ssl.training.driver import run_experiment
 from emo_ssl.training.plan import Plan
@@ -80,11 +79,12 @@ def test_features_depend_on_neither_the_batch_size_nor_other_recordings(trained,
 
 def test_a_saved_model_places_windows_on_the_ball(trained):
     model, split, _ = trained
-    windows, points = ball_points(model, split.test[:7])  # few enough to be standardised as one batch
+    windows = split.test[:7]  # few enough to be standardised as one batch
+    points = model.card.method.inspect(model.network, windows)["poincare"]
     features = model.network.transforms[0].backbone(loader.gather(windows, np.arange(7)[None]))[0]
-    np.testing.assert_allclose(points, plain.points(features)[1].detach(), atol=1e-5)
-    radii = np.linalg.norm(ball_points(model, split.test)[1], axis=1)
-    np.testing.assert_allclose(radii, np.tanh(0.1**0.5) / 0.1**0.5, atol=1e-5)
+    np.testing.assert_allclose(points, 0.1**0.5 * plain.points(features)[1].detach(), atol=1e-5)
+    radii = np.linalg.norm(model.card.method.inspect(model.network, split.test)["poincare"], axis=1)
+    np.testing.assert_allclose(radii, np.tanh(0.1**0.5), atol=1e-5)
 
 
 @pytest.mark.parametrize(

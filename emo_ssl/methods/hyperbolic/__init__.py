@@ -1,9 +1,12 @@
 """Hyperbolic contrastive pretraining, then learned DE, smoothing and an MLP. See docs/methods/hyperbolic.md."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from emo_ssl.data.samplers import Shuffled
+from emo_ssl.data.windows import Windows
 from emo_ssl.methods.base import PretrainedMethod, Stage, Training, Transformation
 from emo_ssl.methods.hyperbolic.sampler import SubjectPairs, ValidationPairs
 from emo_ssl.methods.hyperbolic.settings import ClassifySettings, FilterSettings, LDSSettings, PretrainSettings
@@ -56,6 +59,15 @@ class Hyperbolic(PretrainedMethod):
             arguments={"filters": self.filters},
             sampler=Shuffled(batch_size=self.classify.batch_size),
         )
+
+    def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
+        from emo_ssl.methods.hyperbolic.ball import ball_points
+        from emo_ssl.methods.hyperbolic.geometry import Ball, choose_geometry
+
+        geometry = choose_geometry(self.pretrain)
+        if self.training != "pipeline" or not isinstance(geometry, Ball):
+            return {}
+        return {"poincare": ball_points(network.transforms[0].backbone, geometry, self.pretrain, windows)}
 
     def _transformations(self) -> list[Transformation]:
         from emo_ssl.methods.hyperbolic.transforms import LDS, LearnedEntropy, RunningNorm

@@ -1,40 +1,32 @@
-"""Where a saved model places windows on the Poincare ball."""
+"""Where a trained pipeline places windows on the Poincare ball."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from emo_ssl.data.loader import gather
 from emo_ssl.data.windows import Windows
-from emo_ssl.errors import UserError
-from emo_ssl.inference.model import Model
-from emo_ssl.methods.hyperbolic import Hyperbolic
-from emo_ssl.methods.hyperbolic.geometry import Ball, choose_geometry
-from emo_ssl.methods.hyperbolic.transforms import LearnedEntropy
+from emo_ssl.methods.hyperbolic.backbone import Backbone
+from emo_ssl.methods.hyperbolic.geometry import Ball
+from emo_ssl.methods.hyperbolic.settings import PretrainSettings
 
 
-def ball_points(model: Model, windows: Windows) -> tuple[Windows, np.ndarray]:
-    """The windows, cut anew to the pretraining's length, and their (windows, features) points.
+def ball_points(backbone: Backbone, ball: Ball, settings: PretrainSettings, windows: Windows) -> np.ndarray:
+    """(windows, features) in the unit ball, from the pretraining-length stretch around each window.
 
     The stratified norms need company: as in pretraining, a window is standardised together with a batch of
-    others from all over its recording. Pass whole recordings, not single trials.
+    others from all over its recording. A window whose trial is too short lies at the origin.
     """
-    method = model.card.method
-    if not isinstance(method, Hyperbolic) or method.training != "pipeline":
-        raise UserError("Only a model of method=hyperbolic with method.training=pipeline holds a Poincare ball.")
-    settings, ball = method.pretrain, choose_geometry(method.pretrain)
-    if not isinstance(ball, Ball):
-        raise UserError("This model was trained with method.pretrain.geometry=cosine, which has no ball.")
-    entropy = model.network.transforms[0]
-    assert isinstance(entropy, LearnedEntropy)
-    backbone, device = entropy.backbone, entropy.backbone.spatial.weight.device
-
-    windows = windows.recut(settings.window_s, settings.stride_s)
-    points = np.empty((len(windows), backbone.n_features), np.float32)
-    recording = windows.code("recording")
-    for members in (np.flatnonzero(recording == each) for each in np.unique(recording)):
+    length = round(settings.window_s * windows.store.preprocessing.rate)
+    last_start = windows.store.trials["n_rows"].to_numpy()[windows.trial] - length
+    stretches = replace(windows, start=np.minimum(windows.start, last_start), length=length, features=None)
+    points = np.zeros((len(windows), backbone.n_features), np.float32)
+    recording = np.where(last_start >= 0, windows.code("recording"), -1)
+    for members in (np.flatnonzero(recording == each) for each in np.unique(recording[recording >= 0])):
         n_batches = max(1, len(members) // settings.clips)
         for index in (members[first::n_batches] for first in range(n_batches)):
             with torch.no_grad():
-                features = backbone(gather(windows, index[None]).to(device))[0]
+                features = backbone(gather(stretches, index[None]).to(backbone.spatial.weight.device))[0]
                 points[index] = ball.place(features)[0].cpu().numpy()
-    return windows, points
+    return points * settings.curvature**0.5

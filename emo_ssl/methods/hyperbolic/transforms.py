@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from emo_ssl.data.loader import Loader
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.lds import lds_filter
@@ -32,9 +31,6 @@ class LearnedEntropy(Transform):
     def encoder(self) -> EntropyEncoder:
         return self.backbone.encoder
 
-    def fit(self, train: Windows) -> None:
-        self.encoder.standardize.fit(batch.x for batch in Loader(train))
-
     def forward(self, windows: Windows) -> Tensor:
         return map_windows(self.encoder.embed, windows, self)
 
@@ -46,9 +42,6 @@ class RunningNorm(Transform):
         super().__init__(task, previous)
         self.standardize = Standardize(task.shape)
         self.decay, self.n_features = decay, task.shape[0]
-
-    def fit(self, train: Windows) -> None:
-        self.standardize.fit(batch.x for batch in Loader(train))
 
     def forward(self, windows: Windows) -> Tensor:
         standardized = map_windows(self.standardize, windows, self).numpy()

@@ -1,0 +1,101 @@
+"""A study: the runs behind one table or figure, as a grid of overrides."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from pathlib import Path
+from typing import Self
+
+import yaml
+from pydantic import Field, PositiveInt, ValidationError, model_validator
+
+from emo_ssl.cli.config import CONFIG_DIR, compose_experiment, explain_invalid
+from emo_ssl.errors import UserError, did_you_mean
+from emo_ssl.experiment import Experiment
+from emo_ssl.settings import Settings
+
+MOST_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class Cell:
+    point: dict[str, str]  # a label on each axis
+    experiment: Experiment
+
+    def __str__(self) -> str:
+        return ", ".join(f"{axis}: {label}" for axis, label in self.point.items())
+
+
+class Study(Settings):
+    title: str
+    base: str = ""  # overrides for every run
+    # A config key with its values, or any name with a label for each set of overrides. The first gives the rows.
+    axes: dict[str, list[str] | dict[str, str]] = Field(min_length=1)
+    paper_seeds: PositiveInt = 1  # smaller budgets have one
+    curve: str | None = None  # the axis to draw accuracy against
+    probes: bool = False
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.curve is not None and self.curve not in self.axes:
+            raise ValueError(f"curve names no axis. {did_you_mean(self.curve, self.axes)}")
+        if not 0 < (n_runs := prod(map(len, self.axes.values()))) <= MOST_RUNS:
+            raise ValueError(f"its axes make {n_runs} runs; a study has 1 to {MOST_RUNS}.")
+        return self
+
+    def cells(self, overrides: Sequence[str] = (), only: Sequence[str] = ()) -> list[Cell]:
+        """`overrides` win over the base, and the axes over both. `only` holds axis=label choices."""
+        choices = {axis: self._choices(axis) for axis in self.axes}
+        kept = _chosen(choices, only)
+        sizes = [f"seeds='${{budget:{list(range(self.paper_seeds))},[0],[0]}}'", "folds='${budget:null,null,[0]}'"]
+        cells = []
+        for labels in product(*kept.values()):
+            point = dict(zip(self.axes, labels, strict=True))
+            own = [override for axis, label in point.items() for override in choices[axis][label]]
+            _refuse_clashes(overrides, own, self.axes)
+            cells.append(Cell(point, compose_experiment(*sizes, *shlex.split(self.base), *overrides, *own)))
+        return cells
+
+    def _choices(self, axis: str) -> dict[str, list[str]]:
+        values = self.axes[axis]
+        if isinstance(values, dict):
+            return {label: shlex.split(overrides) for label, overrides in values.items()}
+        return {value: [f"{axis}={value}"] for value in values}
+
+
+def _chosen(choices: Mapping[str, Mapping[str, list[str]]], only: Sequence[str]) -> dict[str, list[str]]:
+    valid = [f"{axis}={label}" for axis, labels in choices.items() for label in labels]
+    for choice in only:
+        if choice not in valid:
+            raise UserError(f"--only {choice} is not in this study. {did_you_mean(choice, valid)}")
+    return {
+        axis: [label for label in labels if f"{axis}={label}" in only] or list(labels)
+        for axis, labels in choices.items()
+    }
+
+
+def _refuse_clashes(typed: Sequence[str], own: Sequence[str], axes: Mapping[str, object]) -> None:
+    """A key that is itself an axis would be overruled in every run, without a word."""
+    for key in {override.partition("=")[0] for override in typed} & {override.partition("=")[0] for override in own}:
+        if key in axes:
+            raise UserError(f"This study varies {key}. Choose among its values with --only {key}=VALUE.")
+
+
+def shipped_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((CONFIG_DIR / "study").glob("*.yaml"))}
+
+
+def load_study(name: str) -> Study:
+    """`name` is a shipped study's, or the path of a YAML file."""
+    shipped = shipped_studies()
+    path = Path(name).expanduser() if name.endswith((".yaml", ".yml")) else shipped.get(name)
+    if path is None:
+        raise UserError(f"There is no study '{name}'. {did_you_mean(name, shipped, list_all=False)}")
+    try:
+        return Study.model_validate(yaml.load(path.read_bytes(), yaml.BaseLoader))  # labels stay as typed
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain_invalid(error)}") from error

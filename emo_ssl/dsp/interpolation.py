@@ -1,0 +1,24 @@
+"""Estimating missing electrodes from the others."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from emo_ssl.dsp.electrodes import positions
+
+_HEAD_CENTRE = (0.0, -0.017, 0.005)  # metres: of the sphere that best fits the montage's positions
+
+
+def interpolation_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
+    """(wanted, present): copies each electrode that is present, and fits spherical splines for the rest."""
+    import mne
+
+    names = list(dict.fromkeys([*present, *wanted]))
+    with mne.use_log_level("error"):
+        # Interpolation is linear, so its response to one impulse per electrode is its matrix.
+        impulses = mne.io.RawArray(np.eye(len(names), len(present)), mne.create_info(names, 1.0, "eeg"))
+        sites = dict(zip(names, positions(names), strict=True))
+        impulses.set_montage(mne.channels.make_dig_montage(sites, coord_frame="head"))
+        impulses.info["bads"] = names[len(present) :]
+        impulses.interpolate_bads(origin=_HEAD_CENTRE)
+    return impulses.get_data()[[names.index(name) for name in wanted]]

@@ -1,0 +1,60 @@
+"""All of a saved model but its weights."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from emo_ssl.data.alignment import Alignment
+from emo_ssl.data.split import Split
+from emo_ssl.data.task import Task
+from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.methods.base import Method
+from emo_ssl.settings import Settings
+
+
+class Card(Settings):
+    method: Method
+    preprocessing: Preprocessing
+    alignment: Alignment
+    electrodes: tuple[str, ...]  # those to record
+    network_electrodes: tuple[str, ...]  # the same, unless the encoder came from another cap
+    classes: tuple[str, ...]
+    trial_s: float  # the median training trial: the stretch over which whole-trial steps were fitted
+    longest_trial_s: float
+    swing_microvolts: float | None  # the training signals' size; None if they were ready-made DE features
+    trained_on: tuple[str, ...]  # a digest of each trial that the weights have seen
+    origin: dict[str, Any]  # the run that made it, and what its results were marked with
+
+    @classmethod
+    def of(
+        cls,
+        method: Method,
+        task: Task,
+        split: Split,
+        *,
+        alignment: Alignment = "none",
+        electrodes: Sequence[str] | None = None,
+        seen_before: Sequence[str] = (),
+        origin: dict[str, Any] | None = None,
+    ) -> Self:
+        store = split.train.store
+        seen = [split.train, split.validation, split.pretraining_windows()]
+        trials = store.trials.iloc[np.unique(np.concatenate([windows.trial for windows in seen]))]
+        return cls(
+            method=method,
+            preprocessing=store.preprocessing,
+            alignment=alignment,
+            electrodes=tuple(electrodes or task.electrodes),
+            network_electrodes=task.electrodes,
+            classes=task.classes,
+            trial_s=trials["seconds"].median(),
+            longest_trial_s=trials["seconds"].max(),
+            swing_microvolts=trials["swing"].median() if trials["swing"].notna().all() else None,
+            trained_on=tuple(sorted({*seen_before, *trials["raw_digest"]})),
+            origin=origin or {},
+        )
+
+    @property
+    def task(self) -> Task:
+        return Task.of(self.network_electrodes, self.preprocessing, self.classes)

@@ -1,0 +1,106 @@
+"""New trials through a model: the training's preprocessing, then its network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+
+import numpy as np
+import pandas as pd
+
+from emo_ssl.console import progress
+from emo_ssl.data.alignment import align
+from emo_ssl.data.store import Store, trial_record
+from emo_ssl.data.windows import Windows
+from emo_ssl.dsp import filters
+from emo_ssl.dsp.pipeline import preprocess
+from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.errors import UserError
+from emo_ssl.evaluation.predictions import by_trial, probability_columns
+from emo_ssl.inference.card import Card
+from emo_ssl.inference.inputs import NewTrial
+from emo_ssl.inference.network import Network
+from emo_ssl.readers.base import Trial
+
+MOST_AMPLITUDE_RATIO = 50  # to the training signals, either way; a wrong unit is off by 1,000 or more
+
+
+@dataclass(frozen=True)
+class Prediction:
+    windows: pd.DataFrame  # recording, trial, start_s, predicted and p_<class>, one row per window
+    summary: pd.DataFrame  # one row per recording, from the mean of its windows' probabilities
+    embeddings: np.ndarray | None  # (windows, features), on request
+    notes: tuple[str, ...]
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(windows, classes)"""
+        return self.windows.filter(regex="^p_").to_numpy()
+
+
+def score(
+    card: Card, network: Network, trials: Sequence[NewTrial], notes: Sequence[str], *, embeddings: bool
+) -> Prediction:
+    store = _store_of(trials, card)
+    _require_plausible_amplitudes(store, card)
+    windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
+    inputs = network.inputs(windows[np.argsort(windows.code("recording"), kind="stable")])
+    inputs = inputs.in_store_order()
+
+    given = pd.DataFrame([(t.recording, t.subject, t.start_s) for t in trials], columns=["recording", "subject", "at"])
+    given["trial"] = given.groupby("recording").cumcount() + 1
+    given = given.iloc[inputs.trial].reset_index(drop=True)
+    names = ["recording", "subject"] if any(trial.subject for trial in trials) else ["recording"]
+    table = given[[*names, "trial"]].assign(start_s=(given["at"] + inputs.table()["start_s"]).round(6))
+    table = table.join(probability_columns(network.probabilities(inputs), card.classes))
+    summary = by_trial(table, card.classes, names)
+    summary.insert(len(names), "seconds", table.groupby(names, sort=False).size().array * card.preprocessing.window_s)
+    if card.origin.get("adaptation", "none") != "none" and "subject" not in names and len(summary) > 1:
+        notes = [
+            *notes,
+            "This model adapts to a person, and took all recordings as one's. For several, use a manifest.",
+        ]
+    if card.origin.get("leaky"):
+        notes = [*notes, "This model comes from a leaky run, whose score says nothing about new recordings."]
+    return Prediction(table, summary, network.embeddings(inputs) if embeddings else None, tuple(notes))
+
+
+def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
+    records = []
+    with TemporaryFile() as rows, progress("preprocessing", len(trials)) as advance:  # hours need not fit in memory
+        for number, new in enumerate(trials, 1):
+            trial = Trial(new.subject, new.session, number, None, {}, new.read(), new.sfreq)
+            rest = filters.resample(new.baseline.read(), new.baseline.sfreq, new.sfreq) if new.baseline else None
+            try:
+                settings = _settings_for(new, card.preprocessing)
+                prepared = preprocess(settings, trial.signal, trial.sfreq, card.electrodes, rest)
+            except UserError as error:
+                place = f" from {new.start_s:g} s" if new.start_s else ""
+                raise UserError(f"{new.recording}{place}: {error}") from error
+            rows.write(prepared.rows.data)
+            records.append(trial_record(trial, prepared, new.recording))
+            advance()
+        rows.flush()
+        mapped = np.asarray(np.memmap(rows, np.float32, "r")).reshape(-1, len(card.electrodes))
+    return Store.of(mapped, records, card.electrodes, card.preprocessing)
+
+
+def _settings_for(trial: NewTrial, trained: Preprocessing) -> Preprocessing:
+    highest_hz = max(high for _, high in trained.bands) if trained.features == "de" else (trained.band or (0, 0))[1]
+    if trial.sfreq < trained.rate and trial.sfreq / 2 <= (highest_hz or min(trained.rate / 2, 50)):
+        raise UserError(
+            f"at {trial.sfreq:g} Hz it lacks frequencies that the model uses. Record at {trained.rate:g} Hz or more."
+        )
+    notch = trained.notch if (trained.notch or 0) < trial.sfreq / 2 else None
+    return trained.model_copy(update={"notch": notch, "crop": None if trial.is_stretch else trained.crop})
+
+
+def _require_plausible_amplitudes(store: Store, card: Card) -> None:
+    if not card.swing_microvolts:
+        return
+    for recording, swing in store.trials.groupby("source")["swing"].median().items():
+        ratio = swing / card.swing_microvolts
+        if not 1 / MOST_AMPLITUDE_RATIO <= ratio <= MOST_AMPLITUDE_RATIO:
+            raise UserError(
+                f"{recording} has {ratio:.2g} times the amplitude of the training signals, so it is flat or its unit "
+                "is wrong. Arrays must be in microvolts and MNE objects in volts; a file's header must name its unit."
+            )

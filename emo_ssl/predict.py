@@ -1,0 +1,71 @@
+"""Score new recordings: python -m emo_ssl.predict MODEL recording.edf --out emotions.csv"""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from emo_ssl.cli.errors import short_errors
+from emo_ssl.console import say
+from emo_ssl.errors import UserError
+
+_SUFFIXES = {"out": (".csv",), "timeline": (".png", ".pdf", ".svg"), "embeddings": (".npy",)}
+
+
+def parse_arguments() -> Namespace:
+    def path(text: str) -> Path:
+        return Path(text).expanduser()
+
+    parser = ArgumentParser(prog="python -m emo_ssl.predict", description="Class probabilities over time.")
+    parser.add_argument("model", type=path, help="a model's folder, or a run's output_dir that holds just one")
+    parser.add_argument("recordings", type=path, nargs="+", help="one person's files, in order; or a manifest")
+    parser.add_argument("--out", type=path, required=True, help="the .csv to write, with one row per window")
+    parser.add_argument("--timeline", type=path, help="also draw the probabilities, as .png, .pdf or .svg")
+    parser.add_argument("--embeddings", type=path, help="also write (windows, features) as .npy")
+    parser.add_argument("--annotations", action="store_true", help="score each annotated stretch as a trial")
+    parser.add_argument("--baseline", type=path, nargs="+", help="resting recordings, for a model trained with one")
+    parser.add_argument("--accelerator", choices=["auto", "cpu", "cuda", "mps"], default="auto")
+    return parser.parse_intermixed_args()
+
+
+def check_outputs(arguments: Namespace) -> None:
+    for option, suffixes in _SUFFIXES.items():
+        if (output := getattr(arguments, option)) is None:
+            continue
+        if output.suffix.lower() not in suffixes:
+            raise UserError(f"--{option} {output} must end in {' or '.join(suffixes)}.")
+        if output.resolve() in [path.resolve() for path in (*arguments.recordings, *(arguments.baseline or ()))]:
+            raise UserError(f"--{option} {output} would overwrite an input. Choose another name.")
+
+
+def predict(arguments: Namespace) -> None:
+    import numpy as np
+
+    from emo_ssl.csv_files import write_csv
+    from emo_ssl.inference.model import Model
+    from emo_ssl.storage import atomically
+
+    model = Model.load(arguments.model, arguments.accelerator)
+    prediction = model(
+        arguments.recordings,
+        baseline=arguments.baseline,
+        annotations=arguments.annotations,
+        embeddings=bool(arguments.embeddings),
+    )
+    write_csv(prediction.windows, arguments.out)
+    if prediction.embeddings is not None:
+        with atomically(arguments.embeddings) as draft, draft.open("wb") as file:
+            np.save(file, prediction.embeddings)
+    if arguments.timeline:
+        from emo_ssl.reporting.timeline import save_timeline
+
+        save_timeline(prediction.windows, model.card.classes, model.card.preprocessing.window_s, arguments.timeline)
+    say(prediction.summary.to_string(index=False, float_format="{:.3f}".format, formatters={"seconds": "{:g}".format}))
+    for note in prediction.notes:
+        say(f"Note: {note}", style="yellow")
+    say(f"{len(prediction.windows):,} windows: {arguments.out}")
+
+
+if __name__ == "__main__":
+    with short_errors():
+        parsed = parse_arguments()
+        check_outputs(parsed)
+        predict(parsed)

@@ -1,0 +1,46 @@
+"""One table or figure of a paper: python -m emo_ssl.study bsp_net_labels data.root=~/DEAP"""
+
+from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from pathlib import Path
+
+from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.studies import load_study, shipped_studies
+from emo_ssl.errors import UserError
+from emo_ssl.fingerprint import digest
+
+
+def parse_arguments() -> Namespace:
+    parser = ArgumentParser(
+        prog="python -m emo_ssl.study",
+        description="Run every experiment of a study, then write its report. The same command resumes.",
+        epilog="studies:\n" + "\n".join(f"  {name:31}{load_study(name).title}" for name in shipped_studies()),
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("study", help="one of those below, or a YAML file of your own")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="for every run, as in emo_ssl.run")
+    parser.add_argument("--only", action="append", default=[], metavar="AXIS=LABEL", help="leave out the other labels")
+    parser.add_argument("--dry-run", action="store_true", help="list the stages to train and those already done")
+    return parser.parse_intermixed_args()
+
+
+def main(arguments: Namespace) -> None:
+    study, name = load_study(arguments.study), Path(arguments.study).stem
+    cells = study.cells(arguments.overrides, arguments.only)
+    for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):
+        reader.catalog()  # missing data should not have to wait for torch to load
+
+    from emo_ssl.training.studies import dry_run, run_study
+
+    if arguments.dry_run:
+        dry_run(cells)
+        return
+    identity = digest([cell.experiment.identity for cell in cells])
+    folder = cells[0].experiment.output_dir or Path("runs", f"{name}-{identity[:8]}")
+    failures = run_study(name, study, cells, folder)
+    if failures:
+        raise UserError("\n".join([f"{len(failures)} of {len(cells)} runs failed.", *failures]))
+
+
+if __name__ == "__main__":
+    with short_errors():
+        main(parse_arguments())

@@ -1,0 +1,65 @@
+"""Running a study's experiments. They share stages through the cache, as any runs do."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from emo_ssl.cli.studies import Cell, Study
+from emo_ssl.console import progress, say
+from emo_ssl.errors import UserError
+from emo_ssl.methods.base import Training
+from emo_ssl.storage import write_json
+from emo_ssl.training.driver import run_experiment
+from emo_ssl.training.fitting import is_finished
+from emo_ssl.training.plan import Plan
+
+FORMAT_VERSION = 1
+
+
+def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> list[str]:
+    """Run every cell that can run, and return why the others could not."""
+    runs = [{"folder": cell.experiment.folder_name, "point": cell.point} for cell in cells]
+    axes = {axis: list(dict.fromkeys(cell.point[axis] for cell in cells)) for axis in study.axes}
+    described = {"name": name, "title": study.title, "axes": axes, "curve": study.curve, "probes": study.probes}
+    write_json(folder / "study.json", {"format_version": FORMAT_VERSION, **described, "runs": runs})
+    failures = []
+    with progress("runs", len(cells)) as advance:
+        for number, cell in enumerate(cells, 1):
+            say(f"\nRun {number} of {len(cells)}. {cell}", style="bold")
+            experiment = cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name})
+            try:
+                run_experiment(experiment)
+            except UserError as error:
+                failures.append(f"{cell}: {error}")
+                say(f"Failed: {error}", style="red")
+            advance()
+    return failures
+
+
+def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
+    """List each run's stages as done, to train, or shared with an earlier run; returns the counts of all."""
+    totals: Counter[tuple[str, str]] = Counter()
+    planned: set[Path] = set()
+    for cell in cells:
+        counts: Counter[tuple[str, str]] = Counter()
+        try:
+            plan = Plan(cell.experiment)
+            stages = [pair for fold in plan.folds for pair in zip(plan.stages, plan.keys(fold), strict=True)]
+        except UserError as error:
+            say(f"{cell}\n  cannot run: {error}")
+            continue
+        for stage, key in stages:
+            if isinstance(stage, Training):
+                folder = plan.stage_folder(stage, key)
+                counts[
+                    stage.name, "shared" if folder in planned else "done" if is_finished(folder) else "to train"
+                ] += 1
+                planned.add(folder)
+        say(f"{cell}\n  {_listed(counts)}")
+        totals += counts
+    say(f"In all: {_listed(totals)}", style="bold")
+    return totals
+
+
+def _listed(counts: Counter[tuple[str, str]]) -> str:
+    return "; ".join(f"{stage}: {count} {state}" for (stage, state), count in counts.items())

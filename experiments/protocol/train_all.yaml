@@ -1,0 +1,3 @@
+_target_: emo_ssl.data.protocols.TrainAll
+seed: 0
+validation_share: 0.15

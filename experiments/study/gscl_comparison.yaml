@@ -1,0 +1,5 @@
+title: "GSCL against baselines on DEAP (its table 2)"
+base: experiment=gscl_deap
+axes:
+  method: [de_linear, eegnet, dgcnn, gscl]
+  data.target: [valence, arousal, quadrant]

@@ -1,0 +1,12 @@
+title: "The hyperbolic pipeline's geometry and stages"
+base: experiment=hyperbolic_mped
+axes:
+  variant:
+    Full: ""
+    Cosine: method.pretrain.geometry=cosine
+    Free radius: method.pretrain.geometry=free_radius
+    No labels in pretraining: method.pretrain.label_weight=0
+    No pretraining: method.pretrain.epochs=0
+    No running normalisation: method.running_decay=1
+    Causal LDS: method.lds.mode=causal
+    No LDS: method.lds.mode=none

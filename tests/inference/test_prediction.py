@@ -1,0 +1,181 @@
+import subprocess
+import sys
+
+import mne
+import numpy as np
+import pandas as pd
+import pytest
+
+from emo_ssl import Model, UserError
+from emo_ssl.cli.config import compose_experiment
+from emo_ssl.dsp import caps
+from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.training.driver import run_experiment
+from tests import layouts
+from tests.catalogue import METHODS
+
+CAP, RATE = list(caps.TEN_TWENTY), 250
+EEG = Synthetic(cap="10-20", sfreq=RATE, n_classes=2, seconds=6, extra_seconds=3)
+
+
+def eeg(slot):
+    state = {"emotion": slot.trial % 2, "valence": 0, "arousal": 0}
+    return EEG._record(CAP, slot.subject, slot.session, slot.trial, state)[:, 3 * RATE :]
+
+
+def raw_of(signal, names=CAP, sfreq=RATE):
+    return mne.io.RawArray(signal * 1e-6, mne.create_info(list(names), sfreq, "eeg"), verbose="error")
+
+
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return layouts.write_manifest(tmp_path_factory.mktemp("eeg"), subjects=7, sfreq=RATE, signal=eeg)
+
+
+@pytest.fixture(scope="module")
+def trained(table, tmp_path_factory):
+    """The output folder of de_linear on 6 subjects."""
+    folder = tmp_path_factory.mktemp("run")
+    places = f"data.root={table}", f"output_dir={folder}", f"cache_dir={folder / 'cache'}"
+    run_experiment(
+        compose_experiment("method=de_linear", "data=manifest", "protocol=train_all", "logger=none", *places)
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def model(trained):
+    return Model.load(trained)
+
+
+@pytest.fixture(scope="module")
+def signal():
+    return eeg(layouts.Slot(99, 1, 1, 19, 0, RATE))[:, : 6 * RATE]
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        *(f"method={name}" for name in METHODS),
+        "method=region_transformer preprocessing.ica=true preprocessing.notch=50 preprocessing.crop=[1,null]",
+        "method=gscl alignment=euclidean method.training=probe",
+        "method=de_linear alignment=zscore",
+    ],
+)
+def test_source_files_give_the_probabilities_in_predictions_csv(run, table, overrides):
+    _, folder = run("data=manifest", f"data.root={table}", "protocol=loso", "folds=[2]", *overrides.split())
+    expected = pd.read_csv(folder / "predictions.csv")
+    prediction = Model.load(folder)([table.parent / f"eeg/s03_1_{trial}.edf" for trial in expected["trial"].unique()])
+    np.testing.assert_allclose(prediction.probabilities, expected.filter(like="p_"), atol=1e-4)
+    np.testing.assert_allclose(prediction.windows["start_s"], expected["start_s"])
+
+
+@pytest.mark.parametrize(
+    ("write", "overrides"),
+    [
+        (layouts.write_deap, "data=deap method=gscl preprocessing.baseline=mean_second"),
+        (layouts.write_dreamer, "data=dreamer method=bsp_net"),
+        (lambda folder, n: layouts.write_seed(folder, n, sessions=1), "data=seed method=hyperbolic"),
+        (
+            lambda folder, n: layouts.write_seed(folder, n, sessions=1, features=True),
+            "data=seed method=de_linear data.features=de_LDS",
+        ),
+        (layouts.write_mped, "data=mped method=region_transformer"),
+    ],
+)
+def test_a_datasets_arrays_give_the_probabilities_in_predictions_csv(run, experiment, tmp_path, write, overrides):
+    settings = [f"data.root={write(tmp_path / 'data', 4)}", "protocol=trial_split", *overrides.split()]
+    _, folder = run(*settings)
+    expected = pd.read_csv(folder / "predictions.csv").query("subject == 1")
+    reader = experiment(*settings).data
+    catalog = reader.catalog()
+    trials = {t.number: t for source in catalog.sources[:2] for t in reader.read(source, catalog) if t.subject == "1"}
+    tested = [trials[number] for number in expected["trial"].unique()]
+    prediction = Model.load(folder)(
+        [trial.signal for trial in tested],
+        electrodes=catalog.electrodes,
+        sfreq=tested[0].sfreq,
+        baseline=[trial.baseline for trial in tested],
+    )
+    np.testing.assert_allclose(prediction.probabilities, expected.filter(like="p_"), atol=1e-4)
+
+
+def test_every_form_of_one_signal_scores_alike(model, signal):
+    expected = model(signal, electrodes=CAP, sfreq=RATE).probabilities
+    old_names = [f"EEG {name.upper()}-REF".replace("T7", "T3") for name in CAP]
+    reordered = raw_of(np.vstack([signal[::-1], signal[:1]]), [*old_names[::-1], "ECG"])
+    epochs = mne.EpochsArray(1e-6 * np.stack([signal, signal]), raw_of(signal).info, verbose="error")
+    np.testing.assert_allclose(model(reordered).probabilities, expected, atol=1e-6)
+    np.testing.assert_allclose(model(epochs).probabilities, np.vstack([expected, expected]), atol=1e-6)
+    np.testing.assert_allclose(model(raw_of(signal).resample(600, verbose="error")).probabilities, expected, atol=0.03)
+
+
+def test_a_long_recording_is_scored_without_gaps(model, signal):
+    prediction = model(raw_of(np.tile(signal, 10)[:, :-RATE]), embeddings=True)
+    assert prediction.windows["start_s"].tolist() == list(range(0, 58, 2))
+    assert prediction.windows["trial"].nunique() > 5
+    assert prediction.embeddings.shape == (29, 19 * 5)
+    assert prediction.summary[["seconds", "p_sad"]].iloc[0].tolist() == pytest.approx(
+        [58, prediction.windows["p_sad"].mean()]
+    )
+
+
+def test_annotations_mark_trials_on_request(model, signal):
+    raw = raw_of(np.hstack([signal[:, ::-1], signal, signal])).crop(1)
+    raw.set_annotations(mne.Annotations([5, 0, 12], [6, 4, 0.1], ["film", "BAD_move", "button"]))
+    prediction = model(raw, annotations=True)
+    assert prediction.windows["start_s"].tolist() == [5, 7, 9]
+    np.testing.assert_allclose(prediction.probabilities, model(raw_of(signal)).probabilities, atol=1e-6)
+
+
+def test_a_manifest_keeps_its_subjects_apart(run, table):
+    _, folder = run("data=manifest", f"data.root={table}", "method=de_linear", "alignment=zscore", "folds=[0]")
+    rows = [("subject", "file"), *((s, table.parent / f"eeg/s0{s}_1_{n}.edf") for n in range(1, 5) for s in (1, 6))]
+    windows = Model.load(folder)(layouts.write_csv(folder / "new.csv", rows)).windows
+    expected = pd.read_csv(folder / "predictions.csv").filter(like="p_")
+    np.testing.assert_allclose(windows.sort_values("subject", kind="stable").filter(like="p_"), expected, atol=1e-4)
+
+
+def test_a_missing_electrode_is_interpolated_as_mne_does_it(model, signal):
+    raw = raw_of(signal).set_montage("colin27_1005")
+    prediction = model(raw.copy().drop_channels(["Cz", "P3"]))
+    raw.info["bads"] = ["Cz", "P3"]
+    expected = model(raw.interpolate_bads(verbose="error")).probabilities
+    np.testing.assert_allclose(prediction.probabilities, expected, atol=0.03)
+    assert len(prediction.notes) == 1 and "lacks Cz, P3: interpolated" in prediction.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda x: raw_of(x[:14], CAP[:14]), "lacks 5 of the model's 19 electrodes"),
+        (lambda x: raw_of(x * 1e3), "unit is wrong"),
+        (lambda x: raw_of(x * 1e-3), "unit is wrong"),
+        (lambda x: raw_of(x * 0), "flat"),
+        (lambda x: raw_of(x[:, :RATE]), "less than one window of 2 s"),
+        (lambda x: raw_of(x[:, ::5], sfreq=50), "lacks frequencies"),
+        (lambda x: raw_of(np.where(x > 20, np.nan, x)), "NaN"),
+        (lambda x: x, "needs electrodes="),
+        (lambda x: "nowhere.edf", "does not exist"),
+        (lambda x: [], "nothing to score"),
+    ],
+)
+def test_unfit_input_is_refused_with_its_cause(model, signal, spoil, cause):
+    with pytest.raises(UserError, match=cause):
+        model(spoil(signal))
+
+
+def test_the_command_writes_probabilities_a_timeline_and_embeddings(trained, model, table, tmp_path):
+    files = [table.parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2)]
+    command = [sys.executable, "-m", "emo_ssl.predict", trained]
+    options = ["--out", "out.csv", "--timeline", "time.png", "--embeddings", "z.npy"]
+    done = subprocess.run([*command, *files, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "")
+    written = pd.read_csv(tmp_path / "out.csv")
+    np.testing.assert_allclose(written.filter(like="p_"), model(files).probabilities, atol=1e-6)
+    assert len(np.load(tmp_path / "z.npy")) == len(written)
+    assert (tmp_path / "time.png").read_bytes().startswith(b"\x89PNG")
+    assert "s01_1_2.edf" in done.stdout
+
+    done = subprocess.run([*command, table, "--out", table], capture_output=True, text=True, check=False)
+    assert "would overwrite an input" in done.stderr

@@ -1,0 +1,56 @@
+import json
+from argparse import Namespace
+
+import pytest
+
+from emo_ssl import UserError
+from emo_ssl.cli.studies import load_study, shipped_studies
+from emo_ssl.study import main
+from emo_ssl.training.studies import dry_run
+
+SMALL = ["data=synthetic", "data.n_subjects=4", "data.n_stimuli=4", "data.seconds=4", "budget=smoke", "logger=none"]
+
+
+@pytest.mark.parametrize("name", shipped_studies())
+def test_every_cell_of_a_shipped_study_is_a_different_valid_experiment(name):
+    cells = load_study(name).cells()
+    assert len({cell.experiment.identity for cell in cells}) == len(cells) > 1
+    assert cells[0].experiment.folds is None
+    assert len(cells[0].experiment.seeds) == (5 if name.startswith("bsp_net") else 1)
+
+
+def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, capsys):
+    overrides = [*SMALL, "folds=[0,1]", f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
+    only = ["training=Pretrained"]
+    cells = load_study("bsp_net_labels").cells(overrides, only)
+    assert len(cells) == 8 and dry_run(cells)["pretrain", "to train"] == 2
+    assert not (tmp_path / "stages").exists()
+
+    main(Namespace(study="bsp_net_labels", overrides=overrides, only=only, dry_run=False))
+    assert len(list(tmp_path.glob("stages/pretrain-*"))) == 2
+    assert not [state for _, state in dry_run(cells) if state == "to train"]
+    for run in json.loads((tmp_path / "study" / "study.json").read_text())["runs"]:
+        config = json.loads((tmp_path / "study" / run["folder"] / "results.json").read_text())["config"]
+        assert config["label_fraction"] == float(run["point"]["label_fraction"])
+        assert config["data"]["target"] == run["point"]["data.target"]
+
+
+def test_a_run_that_is_refused_does_not_stop_the_others(tmp_path):
+    (tmp_path / "own.yaml").write_text("title: Own\nbase: protocol=loso\naxes:\n  method: [gscl, de_linear]\n")
+    overrides = [*SMALL, f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
+    with pytest.raises(UserError, match=r"1 of 2 runs failed\.\nmethod: gscl: gscl cannot pretrain"):
+        main(Namespace(study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False))
+    assert len(list(tmp_path.glob("study/*/results.json"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "only", "answer"),
+    [
+        ("bsp_net_lables", [], [], "Did you mean 'bsp_net_labels'"),
+        ("bsp_net_labels", [], ["data.target=valance"], "Did you mean 'data.target=valence'"),
+        ("bsp_net_labels", ["data.target=valence"], [], "--only data.target=VALUE"),
+    ],
+)
+def test_mistakes_get_a_remedy(name, overrides, only, answer):
+    with pytest.raises(UserError, match=answer):
+        load_study(name).cells(overrides, only)

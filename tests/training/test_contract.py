@@ -1,0 +1,81 @@
+"""Every method on every dataset, by changing `method=` or `data=` alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from emo_ssl import Model
+from emo_ssl.data.loader import Batch, gather
+from emo_ssl.training.plan import Plan
+from tests import layouts
+from tests.catalogue import METHODS, choices
+
+DATASETS = {  # how to write it, its electrodes and its classes
+    "deap": (lambda folder: layouts.write_deap(folder, 4), 32, 2),
+    "dreamer": (lambda folder: layouts.write_dreamer(folder, 4), 14, 2),
+    "seed": (lambda folder: layouts.write_seed(folder, 4, sessions=1), 62, 3),
+    "mped": (lambda folder: layouts.write_mped(folder, 4, 2), 62, 7),
+    "manifest": (lambda folder: layouts.write_manifest(folder, 4, trials=6, sfreq=500), 19, 2),
+}
+RAGGED = ["data.n_classes=9", "data.n_stimuli=18", "data.seconds=2", "data.extra_seconds=3", "data.missing=0.2"]
+
+
+@pytest.fixture(scope="module", params=DATASETS)
+def dataset(request, tmp_path_factory):
+    write, *sizes = DATASETS[request.param]
+    folder = tmp_path_factory.mktemp(request.param)
+    places = [f"data.root={write(folder / 'data')}", f"cache_dir={folder / 'cache'}"]
+    return [f"data={request.param}", *places, "protocol=trial_split"], *sizes
+
+
+def check_outputs(results, folder, n_electrodes, n_classes):
+    probabilities = pd.read_csv(folder / "predictions.csv").filter(like="p_")
+    assert probabilities.shape == (results["folds"][0]["labelled_windows"]["test"], n_classes)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-4)
+    assert len(Model.load(folder).card.electrodes) == n_electrodes and not results["leaky"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_runs_on_every_dataset(run, dataset, method):
+    settings, *sizes = dataset
+    results, folder = run(f"method={method}", *settings)
+    check_outputs(results, folder, *sizes)
+    assert not any(b"private" in path.read_bytes() for path in folder.rglob("*.*") if path.suffix in (".json", ".csv"))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_takes_nine_classes_and_ragged_trials_in_bf16(run, method):
+    check_outputs(*run(f"method={method}", *RAGGED, "folds=[0]", "precision=bf16"), 14, 9)
+
+
+@pytest.mark.parametrize("name", choices("experiment"))
+def test_every_experiment_runs_on_synthetic_data(run, name):
+    results, _ = run(f"experiment={name}", "budget=smoke", "folds=[0]")
+    assert results["leaky"] == name.endswith("_published")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_predictions_do_not_depend_on_batching(run, experiment, monkeypatch, method):
+    _, folder = run(f"method={method}", "folds=[0]")
+    network, test = Model.load(folder).network, Plan(experiment(f"method={method}")).folds[0].full_split.test[:20]
+    together = network.probabilities(network.inputs(test))
+    monkeypatch.setattr("emo_ssl.data.loader.EVALUATION_BATCH_VALUES", 1)
+    np.testing.assert_allclose(network.probabilities(network.inputs(test)), together, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_flat_electrodes_and_a_batch_of_one_give_no_nan(run, experiment, tmp_path, method):
+    def two_flat(slot):
+        return layouts.noise(slot) * (np.arange(slot.n_channels) > 1)[:, None]
+
+    table = layouts.write_manifest(tmp_path / "data", 4, trials=6, signal=two_flat)
+    settings = [f"method={method}", "data=manifest", f"data.root={table}", "protocol=trial_split"]
+    check_outputs(*run(*settings), 19, 2)
+
+    network = Model.load(tmp_path / "run0").network
+    inputs = network.inputs(Plan(experiment(*settings)).folds[0].full_split.train)
+    x = gather(inputs, np.array([0]))
+    loss = network.classifier.train().losses(Batch(x, torch.tensor([1]), x))["loss"]
+    gradients = torch.autograd.grad(loss, list(network.classifier.parameters()), allow_unused=True)
+    assert loss.isfinite() and all(gradient.isfinite().all() for gradient in gradients if gradient is not None)

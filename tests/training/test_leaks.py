@@ -1,0 +1,108 @@
+"""Whatever a method does, what is held out must not reach its weights or lift its score."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom
+
+from emo_ssl.data.windows import UNLABELLED
+from emo_ssl.training.plan import Plan
+from tests.catalogue import METHODS
+from tests.layouts import Slot, noise, write_manifest
+
+NOISE = ["experiment=gscl_deap_published", "data=noise", "method=mlp", "budget=quick", "data.seconds=30"]
+SMALL = ["data.n_subjects=4", "data.cap=dreamer", "method.train.epochs=4"]
+
+
+def test_the_published_setting_learns_pure_noise_and_is_marked(run):
+    results, _ = run(*NOISE, *SMALL)
+    assert results["leaky"] and results["metrics"]["window"]["accuracy"] > 0.8
+
+
+@pytest.mark.parametrize("protocol", ["trial_split", "loso"])
+def test_leak_free_protocols_leave_that_noise_at_chance(run, protocol):
+    results, _ = run(*NOISE, *SMALL, f"protocol={protocol}", "folds=[0]")
+    n_trials = results["metrics"]["trial"]["n"]
+    low, high = np.array(binom.interval(0.99, n_trials, 0.5)) / n_trials
+    assert not results["leaky"] and low <= results["metrics"]["window"]["accuracy"] <= high
+
+
+def rating(subject, trial):
+    return ("sad", "happy")[(subject + trial) % 2]
+
+
+def trained_weights(run, folder, overrides, **recordings):
+    """From source files of their own and an empty cache, so that every stage really trains."""
+    table = write_manifest(folder, subjects=7, seconds=4, trials=6, sessions=2, **{"label": rating} | recordings)
+    results, output = run(
+        "data=manifest", f"data.root={table}", f"cache_dir={folder / 'cache'}", "folds=[0]", *overrides
+    )
+    return (output / "models" / "seed0_fold0" / "weights.safetensors").read_bytes(), results, output
+
+
+def check_that_test_data_change_no_weight(run, tmp_path, *overrides):
+    weights, results, output = trained_weights(run, tmp_path / "first", overrides)
+    first = pd.read_csv(output / "predictions.csv")
+    tested = set(first[["subject", "session", "trial"]].itertuples(index=False, name=None))
+    fits_on_test_signals = results["method"] == "dann" or results["config"]["protocol"]["transductive"]
+
+    def signal(slot: Slot):
+        return noise(slot, seed=int((slot.subject, slot.session, slot.trial) in tested and not fits_on_test_signals))
+
+    def label(subject, trial):  # both sessions share it, so it is changed only where both are tested
+        return rating(subject + all((subject, session, trial) in tested for session in (1, 2)), trial)
+
+    other_weights, _, output = trained_weights(run, tmp_path / "second", overrides, signal=signal, label=label)
+    assert not pd.read_csv(output / "predictions.csv").equals(first)
+    assert other_weights == weights
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_method_learns_from_test_signals_or_labels(run, tmp_path, method):
+    check_that_test_data_change_no_weight(run, tmp_path, f"method={method}", "protocol=loso")
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "method=gscl protocol=trial_split",
+        "method=gscl protocol=unseen",
+        "method=gscl protocol=cross_session",
+        "method=gscl protocol=loso protocol.pretrain_folds=7",
+        "method=gscl protocol=loso protocol.transductive=true",
+        "method=mlp protocol=within_subject protocol.n_folds=3",
+    ],
+)
+def test_no_protocol_lets_test_signals_or_labels_through(run, tmp_path, overrides):
+    check_that_test_data_change_no_weight(run, tmp_path, *overrides.split())
+
+
+def test_training_signals_do_change_the_weights(run, tmp_path):
+    first, *_ = trained_weights(run, tmp_path / "first", ["method=mlp"])
+    second, *_ = trained_weights(
+        run, tmp_path / "second", ["method=mlp"], signal=lambda slot: noise(slot, slot.subject == 3)
+    )
+    assert first != second
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_label_outside_the_drawn_share_changes_no_weight(run, tmp_path, monkeypatch, method):
+    def weights(cache):
+        _, output = run(f"method={method}", "label_fraction=0.3", "folds=[0]", f"cache_dir={tmp_path / cache}")
+        return (output / "models" / "seed0_fold0" / "weights.safetensors").read_bytes()
+
+    honest, draw = weights("first"), Plan.split
+
+    def draw_then_corrupt_the_rest(plan, fold):
+        """The draw is stratified, so it is made once, on the true labels."""
+        drawn = plan.__dict__.setdefault("drawn", draw(plan, fold))
+        for side in ("train", "validation"):
+            withheld = getattr(drawn, side).label == UNLABELLED
+            getattr(fold.full_split, side).label[withheld] = 0
+            plan.dataset.windows.label[
+                np.isin(plan.dataset.windows.first_row, getattr(drawn, side).first_row[withheld])
+            ] = 0
+        return drawn
+
+    monkeypatch.setattr(Plan, "split", draw_then_corrupt_the_rest)
+    assert weights("second") == honest
