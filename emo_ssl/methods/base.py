@@ -29,7 +29,7 @@ class Fitting(Settings):
     epochs: NonNegativeInt
     max_steps: PositiveInt | None = None  # per epoch, so that a small budget stays small on a large dataset
     patience: PositiveInt | None = None  # epochs without a better validation score before stopping
-    monitor: Literal["accuracy", "loss"] = "accuracy"  # the validation score that picks the epoch to keep
+    monitor: Literal["accuracy", "loss", "epoch"] = "accuracy"  # what picks the epoch to keep; "epoch" keeps the last
     optimizer: Literal["adam", "adamw"] = "adam"
     lr: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.0

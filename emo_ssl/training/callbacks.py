@@ -68,7 +68,8 @@ class Epochs(Callback):
             self._save_if_due(trainer)
 
     def _score(self, row: Row) -> tuple[float, float]:
-        return (row["val_accuracy"] if self.fitting.monitor == "accuracy" else 0, -row["val_loss"])
+        first = {"accuracy": row.get("val_accuracy", 0), "loss": 0, "epoch": row["epoch"]}[self.fitting.monitor]
+        return (first, -row["val_loss"])
 
     def _require_finite(self, row: Row) -> None:
         if broken := [f"{name} is {value}" for name, value in row.items() if not math.isfinite(value)]:
