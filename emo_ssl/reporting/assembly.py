@@ -88,7 +88,7 @@ class _Report:
                 self._note(run, "no embedding in inspection/ that can be probed")
         pictures = [self._picture(slug, drawing) for drawing in study_figures(study, probes)]
         run_pictures = {
-            entry: self._run_pictures(slug, ", ".join(entry.point), run)
+            entry: self._run_pictures(slug, study.describe(entry), run)
             for entry, run in study.runs.items()
             if entry in self.detailed
         }
@@ -97,17 +97,17 @@ class _Report:
     def finish(self) -> dict[str, bytes]:
         texts, all_markdown, all_latex = {}, [], []
         for section in self.sections:
-            title, stems = section.study.title, []
+            stems = []
             for table in section.tables:
                 name = f"{section.slug}-{table.name}"
                 stems.append(stem := f"tables/{name}")
-                texts[f"{stem}.md"] = markdown.markdown_table(title, table)
-                texts[f"{stem}.tex"] = latex.latex_table(title, table, name)
+                texts[f"{stem}.md"] = markdown.markdown_table(section.study, table)
+                texts[f"{stem}.tex"] = latex.latex_table(section.study, table, name)
                 texts[f"{stem}.csv"] = _csv(table.records)
             all_markdown += [texts[f"{stem}.md"] for stem in stems]
             all_latex.append([texts[f"{stem}.tex"] for stem in stems])
         if problems := [markdown.escape(f"{folder}: {reason}") for folder, reason in self.findings.problems]:
-            all_markdown.append("### Left out\n\n" + "".join(f"- {problem}\n" for problem in problems))
+            all_markdown.append("### Missing or damaged\n\n" + "".join(f"- {problem}\n" for problem in problems))
         runs = [run for run in self.findings.runs.values() if run]
         records = [{"folder": str(run.folder), "name": run.results.name} | score_record(run) for run in runs]
         texts |= {

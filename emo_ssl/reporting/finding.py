@@ -89,8 +89,9 @@ def find_results(roots: Sequence[Path]) -> Findings:
         raise UserError(
             f"No run lies in {', '.join(map(str, roots))}. Name a run's output_dir or a folder above it, such as runs/."
         )
-    in_studies = {run for study in findings.studies for run in study.runs.values()}
-    findings.studies += group_loose_runs([run for run in findings.runs.values() if run and run not in in_studies])
+    in_studies = [run for study in findings.studies for run in study.runs.values()]
+    loose = [run for run in findings.runs.values() if run and run not in in_studies]
+    findings.studies += group_loose_runs(loose, in_studies)
     return findings
 
 

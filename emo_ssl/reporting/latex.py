@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 
 from emo_ssl.reporting.marks import letters
+from emo_ssl.reporting.studies import Study
 from emo_ssl.reporting.tables import Cell, Table
 
 ROWS_PER_FLOAT = 36  # a float cannot cross a page
@@ -41,26 +42,26 @@ _UNICODE_MACRO = (
 )
 
 
-def latex_table(title: str, table: Table, label: str) -> str:
+def latex_table(study: Study, table: Table, label: str) -> str:
     rows = [_row(map(_cell, row)) for row in table.rows]
     if table.footer:
         rows[-1] += "\n".join(["", r"\midrule", *(_row(map(_cell, row)) for row in table.footer)])
-    floats = []
+    floats, notes = [], escape(" ".join([*table.notes, study.legend()]))
     for start in range(0, len(rows), ROWS_PER_FLOAT):
-        caption = escape(f"{title}. {table.caption}" + " Continued." * bool(start))
+        caption = escape(f"{study.title}. {table.caption}" + " Continued." * bool(start))
         lines = [
             r"\begin{table}[htbp]",
             r"\centering\small",
             f"\\caption{{{caption}}}" + (f"\\label{{tab:{label}}}" if start == 0 else ""),
             r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            f"\\begin{{tabular}}{{{''.join('r' if is_number else 'l' for is_number in table.numeric_columns)}}}",
+            f"\\begin{{tabular}}{{{''.join('r' if right else 'l' for right in table.right_aligned)}}}",
             r"\toprule",
             _row(map(escape, table.headings)),
             r"\midrule",
             *rows[start : start + ROWS_PER_FLOAT],
             r"\bottomrule",
             r"\end{tabular}}",
-            f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {escape(' '.join(table.notes))}}}",
+            f"\\par\\smallskip\\parbox{{\\linewidth}}{{\\footnotesize {notes}}}",
             r"\end{table}",
         ]
         floats.append("\n".join(lines))
@@ -86,16 +87,17 @@ def _character(character: str) -> str:
         return _SYMBOLS[character]
     if character.isascii() and character.isprintable():
         return character
-    base, *accents = unicodedata.normalize("NFD", character)
-    if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
-        return f"\\{_ACCENTS[accents[0]]}{{{base}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
+        return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"\\emochar{{{ord(character):04X}}}"
 
 
 def _cell(cell: Cell) -> str:
     text = f"\\textbf{{{escape(cell.text)}}}" if cell.bold else escape(cell.text)
     marks = f"\\textsuperscript{{{letters(cell.marks)}}}" if cell.marks else ""
-    return text + marks + (f" {{\\scriptsize {cell.detail}}}" if cell.detail else "")
+    text += f" {{\\scriptsize {cell.detail}}}" if cell.detail else ""
+    return (re.sub(r"-(?=\d)", "$-$", text) if cell.is_number else text) + marks
 
 
 def _row(cells: Iterable[str]) -> str:

@@ -1,18 +1,19 @@
 """Runs laid out for comparison: by a study's axes or, for loose runs, by the settings in which they differ."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os.path import commonpath
 from typing import Any
 
-from emo_ssl.reporting.marks import Mark, in_order, letters
+from emo_ssl.reporting.marks import Mark, in_order, letters, words
 from emo_ssl.reporting.runs import Run
 
 BASELINE = "de_linear"
 LABEL_FRACTION = "Label fraction"
 MOST_SETTINGS_IN_A_NAME = 3
-_NOT_IN_NAMES = ("name", "output_dir", "cache_dir", "logger", "wandb", "accelerator", "label_fraction", "data")
+_NOT_IN_NAMES = {"name", "output_dir", "cache_dir", "logger", "wandb", "accelerator", "label_fraction", "data", "seeds"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,23 @@ class Study:
         runs = self.runs.values()
         return tuple(mark for mark in self.marks if mark != Mark.LEAKY and all(mark in run.marks for run in runs))
 
+    def legend(self, *, brief: bool = False) -> str:
+        """What the marks mean, to go under a table or figure."""
+        shared = self.shared_marks
+        own = [
+            f"{mark.letter}: {mark.word}." if brief else f"{mark.letter}, {mark.word}: {mark.meaning}."
+            for mark in self.marks
+            if mark not in shared
+        ]
+        return " ".join([f"All runs: {words(shared)}."] * bool(shared) + own)
+
     def own_marks(self, *runs: Run) -> tuple[Mark, ...]:
         return in_order({mark for run in runs for mark in run.marks} - set(self.shared_marks))
+
+    def describe(self, entry: Entry) -> str:
+        """Its labels; a bare number is given its axis."""
+        pairs = zip(self.axes, entry.point, strict=True)
+        return ", ".join(f"{axis} {label}" if re.fullmatch(r"[\d.e-]+", label) else label for axis, label in pairs)
 
     def marked(self, label: str, *runs: Run) -> str:
         own = self.own_marks(*runs)
@@ -77,14 +93,17 @@ def in_table_order(entries: Sequence[Entry], axes: dict[str, list[str]]) -> list
     return sorted(entries, key=position)
 
 
-def group_loose_runs(runs: Sequence[Run]) -> list[Study]:
-    """One study for each split. Leaky runs stay apart, and come last."""
+def group_loose_runs(runs: Sequence[Run], others: Sequence[Run]) -> list[Study]:
+    """One study for each split; `others` may lend it a baseline. Leaky runs stay apart, and come last."""
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: (run.results.leaky, Mark.CONTROL in run.marks, run.results.task)):
         groups[run.split, run.results.leaky].append(run)
     seen: Counter[str] = Counter()
     studies = []
-    for group in groups.values():
+    baselines = {(run.split, run.results.leaky, run.labels): run for run in others if run.results.method == BASELINE}
+    for key, group in groups.items():
+        if not any(run.results.method == BASELINE for run in group):
+            group += filter(None, (baselines.get((*key, labels)) for labels in {run.labels for run in group}))
         title = _title(group)
         seen[title] += 1
         studies.append(_study(f"{title} ({seen[title]})" if seen[title] > 1 else title, group))
@@ -112,14 +131,14 @@ def _study(title: str, runs: Sequence[Run]) -> Study:
 
 
 def _names(runs: Sequence[Run]) -> dict[Run, str]:
-    """A run's own name, and the settings that tell it from its namesakes or, failing those, its folder."""
+    """A run's own name, and the settings that tell it from its namesakes or, failing those, its seeds or its folder."""
     namesakes = defaultdict(list)
     for run in runs:
         results = run.results
         namesakes[results.method if results.name == f"{results.method}_{results.dataset}" else results.name].append(run)
     names = {}
     for name, group in namesakes.items():
-        settings = {run: dict(_flat(run.results.config.model_dump(exclude=set(_NOT_IN_NAMES)))) for run in group}
+        settings = {run: dict(_flat(run.results.config.model_dump(exclude=_NOT_IN_NAMES))) for run in group}
         keys = dict.fromkeys(key for values in settings.values() for key in values)
         differing = [key for key in keys if len({values.get(key) for values in settings.values()}) > 1]
         if "budget" in differing:  # it changes many of the method's values at once
@@ -131,7 +150,9 @@ def _names(runs: Sequence[Run]) -> dict[Run, str]:
     for run in runs:
         twins[names[run], run.results.config.label_fraction].append(run)
     for group in twins.values():
-        if len(group) > 1:
+        if len({tuple(run.scores.per_seed) for run in group}) == len(group) > 1:
+            names |= {run: f"{names[run]} seeds={','.join(run.scores.per_seed)}" for run in group}
+        elif len(group) > 1:
             parent = commonpath([run.folder.resolve().parent for run in group])
             names |= {run: f"{names[run]} in {run.folder.resolve().relative_to(parent)}" for run in group}
     return names

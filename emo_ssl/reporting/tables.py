@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -37,9 +38,11 @@ class Table:
     records: pd.DataFrame  # for the CSV file: unrounded, as fractions of 1
     footer: Sequence[list[Cell]] = ()
 
-    @property
-    def numeric_columns(self) -> list[bool]:
-        return [cell.is_number for cell in self.rows[0]]
+    @cached_property
+    def right_aligned(self) -> list[bool]:
+        """By column. Numbers with intervals or marks behind them line up better on the left."""
+        columns = zip(*self.rows, strict=True)
+        return [all(cell.is_number and not cell.detail and not cell.marks for cell in cells) for cells in columns]
 
 
 def study_tables(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> list[Table]:
@@ -108,17 +111,17 @@ def _scores(study: Study) -> Table:
         for entry in study.entries
     ]
     caption = "Scores in %, per window unless stated, with the accuracy's 95 % interval."
-    notes = ["Floor: the best of chance, the training majority and each subject's own majority.", *_score_notes(study)]
+    floor = "Floor: the best of chance, the training majority and each subject's own; the whole interval must clear it."
+    notes = [floor, *_score_notes(study)]
     return Table("scores", caption, [*study.axes, "Accuracy", *headings], rows, notes, _score_records(study))
 
 
 def _score_cells(run: Run) -> dict[str, Cell]:
     scores = run.scores
-    clears = "" if scores.interval95 is None else "yes" if scores.interval95[0] > scores.floors.highest else "no"
     return {
         "Published": _published(run),
         "Floor": Cell(percent(scores.floors.highest)),
-        "Clears floor": Cell(clears),
+        "Clears floor": Cell(_clears_floor(run)),
         "Balanced": Cell(percent(scores.balanced_accuracy)),
         "Macro-F1": Cell(percent(scores.macro_f1)),
         "Mean IoU": Cell(percent(scores.mean_iou)),
@@ -126,6 +129,14 @@ def _score_cells(run: Run) -> dict[str, Cell]:
         "Subject SD": Cell(_span([scores.subject_sd])),
         "Seed SD": Cell(_span([scores.seed_sd])),
     }
+
+
+def _clears_floor(run: Run) -> str:
+    if run.results.leaky:
+        return "leaky"
+    if run.scores.interval95 is None:
+        return ""
+    return "yes" if round(run.scores.interval95[0] - run.scores.floors.highest, 9) > 0 else "no"
 
 
 def _paired(study: Study) -> Table | None:
@@ -161,7 +172,7 @@ def _paired(study: Study) -> Table | None:
         "Wilcoxon signed-rank test over subjects, two-sided; Holm's correction over this table. "
         "A verdict needs Holm p < 0.05 and an interval that excludes 0."
     )
-    return Table("paired", caption, headings, rows, [method, *mark_notes(study)], pd.DataFrame(records))
+    return Table("paired", caption, headings, rows, [method], pd.DataFrame(records))
 
 
 def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Table:
@@ -181,13 +192,7 @@ def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Table:
     headings = [text for target in targets for text in (f"{target.title()} probe", "Chance", f"{target.title()} bits")]
     caption = "Linear probes of the embedding: balanced accuracy in %, and mutual information in bits."
     method = "Each seed's first fold, averaged over seeds. No trial is both fitted on and scored."
-    return Table("probes", caption, [*study.axes, *headings], rows, [method, *mark_notes(study)], pd.DataFrame(records))
-
-
-def mark_notes(study: Study) -> list[str]:
-    shared = study.shared_marks
-    own = [f"{mark.letter}, {mark.word}: {mark.meaning}." for mark in study.marks if mark not in shared]
-    return [f"All runs: {words(shared)}."] * bool(shared) + own
+    return Table("probes", caption, [*study.axes, *headings], rows, [method], pd.DataFrame(records))
 
 
 def _score_notes(study: Study) -> list[str]:
@@ -195,9 +200,9 @@ def _score_notes(study: Study) -> list[str]:
     notes = {
         _BOLD_NOTE: leaders(study),
         f"Published: {'; '.join(sources)}.": sources,
-        f'"{NOTHING}": no result yet.': len(study.runs) < len(study.entries),
+        "A dash: no result yet.": len(study.runs) < len(study.entries),
     }
-    return [note for note, applies in notes.items() if applies] + mark_notes(study)
+    return [note for note, applies in notes.items() if applies]
 
 
 def _accuracy_cells(study: Study) -> dict[tuple[str, str], Cell]:
@@ -210,9 +215,8 @@ def _accuracy_cells(study: Study) -> dict[tuple[str, str], Cell]:
 
 
 def _score_records(study: Study) -> pd.DataFrame:
-    return pd.DataFrame(score_record(run) | _point(study, entry) for entry, run in study.runs.items()).pipe(
-        lambda records: records[list(dict.fromkeys([*study.axes, *records]))]
-    )
+    records = pd.DataFrame([score_record(run) | _point(study, entry) for entry, run in study.runs.items()])
+    return records[list(dict.fromkeys([*study.axes, *records]))]
 
 
 def _point(study: Study, entry: Entry) -> dict[str, Any]:

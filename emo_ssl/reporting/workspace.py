@@ -1,5 +1,7 @@
 """The W&B dashboard that compares experiments."""
 
+from typing import Any
+
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
@@ -36,7 +38,7 @@ def comparison_workspace(entity: str, project: str, *, leaky: bool = False) -> w
     folds = [_bars("test/accuracy", "Accuracy: mean and range over folds and seeds")]
     figures = [wr.MediaBrowser(title=title, media_keys=[f"figures/{key}"]) for key, title in _FIGURES.items()]
     tables = [wr.WeavePanelSummaryTable(table_name=f"tables/{name}") for name in ("scores", "subjects")]
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Results": [wr.MarkdownPanel(markdown=guide), *results, *folds],
         "Tables": tables,
         "Figures": figures,
@@ -50,7 +52,7 @@ def comparison_workspace(entity: str, project: str, *, leaky: bool = False) -> w
         sections=[ws.Section(name=name, panels=panels, is_open=True) for name, panels in sections.items()],
         settings=ws.WorkspaceSettings(max_runs=MOST_SHOWN),
         runset_settings=ws.RunsetSettings(
-            filters=[ws.Config("leaky") == leaky],
+            filters=ws.And(ws.Config("leaky") == leaky),
             groupby=[ws.Config("experiment")],
             order=[ws.Ordering(ws.Config("experiment"))],  # by data and protocol, never by score
         ),

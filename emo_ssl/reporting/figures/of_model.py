@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Circle
 
 from emo_ssl.reporting.figures.of_run import of_run
@@ -35,9 +36,9 @@ def tsne(run: Run, title: str) -> Drawing | None:
     for axes, (column, word) in zip(grid, colourings.items(), strict=True):
         codes, names = pd.factorize(windows[column], sort=True)
         palette = colours(len(names))
-        shades = [palette[code] for code in codes]
-        sizes, alphas = np.where(tested, 11, 4), np.where(tested, 0.95, 0.4)
-        axes.scatter(*points.T, s=sizes, c=shades, alpha=alphas, linewidths=0)
+        shades = to_rgba_array([palette[code] for code in codes])
+        shades[:, 3] = np.where(tested, 0.95, 0.45)
+        axes.scatter(points[:, 0], points[:, 1], s=np.where(tested, 11, 5), c=shades, linewidths=0)
         axes.set(title=f"By {word} ({len(names)})", xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color="#cccccc")
         if column == "label":
@@ -78,17 +79,21 @@ def poincare(run: Run, title: str) -> Drawing | None:
     # A plane through the origin is a Poincare disk itself.
     on_disk = points @ np.linalg.svd(points, full_matrices=False).Vh[:2].T
     codes, names = pd.factorize(labels, sort=True)
-    figure, (axes,) = panels(1, 1, 3.6, 3.3)
-    axes.add_patch(Circle((0, 0), 1, facecolor="#f7f7f7", edgecolor="black", linewidth=0.8, zorder=0))
     radius = float(np.median(np.linalg.norm(points, axis=1)))
-    axes.add_patch(Circle((0, 0), radius, fill=False, edgecolor=GREY, linestyle="--", linewidth=0.7))
-    for code, colour in enumerate(colours(len(names))):
-        own = on_disk[codes == code]
-        axes.scatter(*own.T, s=5, color=colour, alpha=0.45, linewidths=0)
-        axes.scatter(*own.mean(axis=0), s=40, color=colour, edgecolors="white", linewidths=0.8, marker="D", zorder=3)
-    axes.set(xlim=(-1.02, 1.02), ylim=(-1.02, 1.02), aspect="equal")
-    axes.set_axis_off()
-    _legend(axes, list(names))
+    reach = 1.05 * np.abs(on_disk).max()
+    # The published curvature keeps every point near the centre.
+    views = {"The whole disk": 1.02} | ({"Its centre": reach} if 0 < reach < 0.6 else {})
+    figure, grid = panels(len(views), 2, 0.6 + 2.5 * len(views), 2.8)
+    for axes, (view, limit) in zip(grid, views.items(), strict=True):
+        axes.add_patch(Circle((0, 0), 1, facecolor="#f7f7f7", edgecolor="black", linewidth=0.8, zorder=0))
+        axes.add_patch(Circle((0, 0), radius, fill=False, edgecolor=GREY, linestyle="--", linewidth=0.7))
+        for code, colour in enumerate(colours(len(names))):
+            own = on_disk[codes == code]
+            axes.scatter(own[:, 0], own[:, 1], s=5, color=colour, alpha=0.45, linewidths=0)
+            axes.plot(*own.mean(axis=0), "D", color=colour, markeredgecolor="white", markersize=6)
+        axes.set(title=view, xlim=(-limit, limit), ylim=(-limit, limit), aspect="equal")
+        axes.set_axis_off()
+    _legend(grid[0], list(names))
     caption = (
         "The first fold's test windows in the Poincaré ball, projected on their two main directions. "
         "Diamonds are class means; the dashed circle is the median radius before projecting."

@@ -17,7 +17,7 @@ MOST_NAMED_SUBJECTS = 60
 def of_run(figure: Figure, run: Run, name: str, title: str, caption: str) -> Drawing:
     results = run.results
     note = f"{results.method} on {results.task}, {results.protocol}."
-    return finished(figure, name, title, caption, [note, f"Marks: {words(run.marks)}."] if run.marks else [note])
+    return finished(figure, name, title, caption, f"{note} Marks: {words(run.marks)}." if run.marks else note)
 
 
 def subjects(run: Run, title: str) -> Drawing:
@@ -49,7 +49,9 @@ def confusion(run: Run, title: str) -> Drawing:
     for (row, column), share in np.ndenumerate(shares):
         if np.isfinite(share):
             axes.text(column, row, f"{share:.0f}", ha="center", va="center", color="white" if share > 55 else "black")
-    axes.set_xticks(range(len(classes)), classes, rotation=35, ha="right", rotation_mode="anchor")
+    axes.set_xticks(range(len(classes)), classes)
+    if len(classes) * max(map(len, classes)) > 27:
+        axes.set_xticklabels(classes, rotation=35, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(len(classes)), classes)
     axes.set(xlabel="Predicted (% of the true class)", ylabel="True")
     axes.tick_params(length=0)
@@ -67,7 +69,7 @@ def training(run: Run, title: str) -> Drawing | None:
                     folds.setdefault((stage, quantity), []).append(table.set_index(table["epoch"] + 1))
     if not folds:
         return None
-    figure, grid = panels(len(folds), 4, PAGE_WIDTH, 1.8)
+    figure, grid = panels(len(folds), 2 if len(folds) == 4 else 3, PAGE_WIDTH, 1.7)
     for axes, ((stage, quantity), tables) in zip(grid, folds.items(), strict=True):
         scale = 1 if quantity == "loss" else 100
         for side, label, colour in (("train", "training", GREY), ("val", "validation", BLUE)):
@@ -76,7 +78,7 @@ def training(run: Run, title: str) -> Drawing | None:
                 _draw_folds(axes, pd.concat(curves, axis=1), label, colour)
         axes.set(title=stage, xlabel="Epoch", ylabel=quantity.replace("_", " ").capitalize() + " (%)" * (scale > 1))
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    grid[-1].legend(fontsize=7)
+    grid[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=7, handlelength=1)
     caption = "Training curves: each fold and seed faint, and their mean until the first one stopped."
     return of_run(figure, run, "training", title, caption)
 

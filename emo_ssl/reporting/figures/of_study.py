@@ -11,7 +11,6 @@ from emo_ssl.evaluation.probes import Probe
 from emo_ssl.reporting.figures.style import BLUE, GREY, PAGE_WIDTH, RED, Drawing, colours, finished, panels, wrapped
 from emo_ssl.reporting.runs import Run
 from emo_ssl.reporting.studies import Entry, Study
-from emo_ssl.reporting.tables import mark_notes
 
 _MARKERS = "osD^vPX<"
 
@@ -48,7 +47,7 @@ def _accuracies(study: Study) -> Drawing:
         axes.tick_params(left=False, labelbottom=True)
         axes.grid(axis="x")
     caption = "Accuracy with its 95 % interval. Faint dots are subjects; the dashed line is the highest floor."
-    return finished(figure, "accuracy", study.title, caption, mark_notes(study))
+    return finished(figure, "accuracy", study.title, caption, study.legend(brief=True))
 
 
 def _curves(study: Study, curve: str) -> Drawing:
@@ -82,7 +81,7 @@ def _curves(study: Study, curve: str) -> Drawing:
         [*map(handles.__getitem__, names), floor_line], [*labels, "highest floor"], loc="outside right center"
     )
     caption = f"Accuracy against {curve}, with 95 % intervals."
-    return finished(figure, "curve", study.title, caption, mark_notes(study))
+    return finished(figure, "curve", study.title, caption, study.legend(brief=True))
 
 
 def _number_axis(axes: Axes, labels: list[str]) -> None:
@@ -95,7 +94,7 @@ def _number_axis(axes: Axes, labels: list[str]) -> None:
 
 
 def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Drawing:
-    labels = [wrapped(study.marked(", ".join(entry.point), study.runs[entry])) for entry in probes]
+    labels = [wrapped(study.marked(study.describe(entry), study.runs[entry])) for entry in probes]
     row_height = 0.2 + 0.1 * max(label.count("\n") + 1 for label in labels)
     figure, grid = panels(4, 4, PAGE_WIDTH, 0.6 + row_height * len(labels), sharey=True)
     for scores, bits, target, colour in zip(grid[:2], grid[2:], ("subject", "emotion"), (GREY, BLUE), strict=True):
@@ -113,4 +112,4 @@ def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Drawin
         axes.tick_params(left=False)
         axes.grid(axis="x")
     caption = "What linear probes read from each embedding, on trials that they were not fitted on. Dashed: chance."
-    return finished(figure, "probes", study.title, caption, mark_notes(study))
+    return finished(figure, "probes", study.title, caption, study.legend(brief=True))

@@ -72,11 +72,11 @@ def panels(count: int, per_row: int, width: float, height: float, **sharing: Any
     return figure, grid[:count]
 
 
-def finished(figure: Figure, name: str, title: str, caption: str, notes: Sequence[str]) -> Drawing:
-    """The notes go into the image, so that a figure pasted elsewhere keeps its marks."""
+def finished(figure: Figure, name: str, title: str, caption: str, note: str) -> Drawing:
+    """The note goes into the image, so that a figure pasted elsewhere keeps its marks."""
     width, height = figure.get_size_inches()
     figure.suptitle(fill(title, int(11.5 * width)))
-    if note := fill(" ".join(notes), int(20 * width)):
+    if note := fill(note, int(20 * width)):
         figure.supxlabel(note, fontsize=6, color="#555555")
         figure.set_figheight(height + 0.1 * (note.count("\n") + 1))
     return Drawing(name, caption, figure)

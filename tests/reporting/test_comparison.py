@@ -1,0 +1,124 @@
+import shutil
+
+import pandas as pd
+import pytest
+from scipy import stats
+
+from emo_ssl.reporting.comparison import leaders, pair_with_reference
+from emo_ssl.reporting.finding import find_results
+from emo_ssl.reporting.published import published_for
+from emo_ssl.reporting.runs import Run
+from emo_ssl.reporting.tables import study_tables
+from tests.reporting.made_up import predictions, write_run, write_study
+
+
+def two_rows(folder, table, settings="method=mlp", **disclosed):
+    """A study of a weak reference and this run."""
+    write_run(folder / "reference", predictions(0.55))
+    write_run(folder / "other", table, settings, **disclosed)
+    write_study(folder, {"method": ["reference", "other"]}, {"reference": ["reference"], "other": ["other"]})
+    (study,) = find_results([folder]).studies
+    (pair,) = pair_with_reference(study).values()
+    return study, pair
+
+
+def test_loose_runs_are_tested_against_de_linear_with_holms_correction(tmp_path):
+    # Other window lengths, and other fingerprints, on the same trials.
+    tables = {"de_linear": predictions(0.6), "dann": predictions(0.95, windows=7), "mlp": predictions(0.62, seed=2)}
+    for method, table in tables.items():
+        write_run(tmp_path / method, table, f"method={method}")
+    (study,) = find_results([tmp_path]).studies
+    records = next(table for table in study_tables(study, {}) if table.name == "paired").records.set_index("Run")
+
+    accuracy = pd.DataFrame({m: (t["label"] == t["predicted"]).groupby(t["subject"]).mean() for m, t in tables.items()})
+    gain = accuracy.sub(accuracy["de_linear"], axis=0).round(12)
+    p = {method: stats.wilcoxon(gain[method]).pvalue for method in ("dann", "mlp")}
+    assert records["difference"].to_dict() == pytest.approx(gain[["dann", "mlp"]].mean().to_dict())
+    assert records["p_holm"].to_dict() == pytest.approx({"dann": 2 * p["dann"], "mlp": p["mlp"]})
+    assert records["verdict"].tolist() == ["better", "no clear difference"]
+    assert [entry.row for entry in leaders(study)] == ["dann"]
+
+
+@pytest.mark.parametrize(
+    ("table", "settings"),
+    [
+        (predictions(0.9, folds=4), ""),
+        (predictions(0.9, stimuli=5), ""),
+        (predictions(0.9, classes=("tense", "calm")), ""),
+        (predictions(0.9), "data.target=arousal"),
+        (predictions(0.9), "data=dreamer"),
+        (predictions(0.9), "protocol=within_subject"),
+        (predictions(0.9), "protocol.validate_on_test=true"),
+        (predictions(0.9), "control=shuffled_labels"),
+    ],
+)
+def test_other_splits_labels_or_data_are_neither_paired_nor_ranked(tmp_path, table, settings):
+    study, pair = two_rows(tmp_path, table, f"method=de_linear {settings}")
+    assert pair.startswith("not paired") and not leaders(study)
+    (tmp_path / "study.json").unlink()
+    assert len(find_results([tmp_path]).studies) == 2
+
+
+@pytest.mark.parametrize(
+    ("disclosed", "word"),
+    [
+        ({"adaptation": "unlabelled"}, "adapted"),
+        ({"prediction_uses": "trial"}, "whole trial"),
+        ({"budget": "quick"}, "reduced budget"),
+        ({"partial": True}, "partial"),
+        ({"synthetic": True}, "synthetic"),
+    ],
+)
+def test_unlike_runs_are_marked_and_not_ranked(tmp_path, disclosed, word):
+    study, pair = two_rows(tmp_path, predictions(0.99), **disclosed)
+    assert pair.verdict == f"not ranked: {word}" and not leaders(study)
+    scores = study_tables(study, {})[0]
+    assert [mark.word for mark in scores.rows[1][1].marks] == [word]
+    assert scores.records["marks"].tolist() == ["", word]
+
+
+def test_a_gain_on_one_held_out_stimulus_is_no_verdict(tmp_path):
+    weak, lucky = predictions(0.5), predictions(0.5)
+    lucky.loc[lucky["trial"] == 0] = predictions(1).loc[lucky["trial"] == 0]
+    write_run(tmp_path / "a", weak, stimuli_shared=False)
+    write_run(tmp_path / "b", lucky, "method=mlp", stimuli_shared=False)
+    (pair,) = pair_with_reference(*find_results([tmp_path]).studies).values()
+    assert pair.p_holm < 0.05 and pair.verdict == "no clear difference"
+
+
+def test_loose_runs_are_named_by_what_differs_and_borrow_a_studys_baseline(tmp_path):
+    two_rows(tmp_path / "study", predictions(0.9))
+    write_run(tmp_path / "a", predictions(0.7), "method=gscl method.training=scratch")
+    write_run(tmp_path / "b", predictions(0.7), "method=gscl label_fraction=0.1")
+    shutil.copytree(tmp_path / "b", tmp_path / "c")
+    _, loose = find_results([tmp_path]).studies
+    assert loose.rows == [
+        "de_linear",
+        "gscl training=finetune in b",
+        "gscl training=finetune in c",
+        "gscl training=scratch",
+    ]
+    assert (loose.curve, loose.columns) == ("Label fraction", ["0.1", "1"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "percent"),
+    [
+        ("experiment=bsp_net_deap data.target=arousal budget=quick seeds=[0,1]", 69.1),
+        ("experiment=bsp_net_dreamer method.training=probe", 64.1),
+        ("experiment=bsp_net_deap method=dgcnn", 61.5),
+        ("experiment=gscl_seed_published label_fraction=0.1", 93.64),
+        ("experiment=hyperbolic_mped_published", 39.4),
+        ("experiment=hyperbolic_mped", None),
+        ("experiment=gscl_seed", None),
+        ("experiment=bsp_net_deap protocol=subject_kfold", None),
+        ("experiment=bsp_net_deap data.threshold=4", None),
+        ("experiment=bsp_net_deap control=shuffled_labels", None),
+        ("experiment=bsp_net_deap method.encoder.attention=false", None),
+        ("experiment=bsp_net_deap data=synthetic data.target=valence", None),
+    ],
+)
+def test_a_published_figure_stands_only_beside_its_own_setting(tmp_path, settings, percent):
+    results = Run.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
+    found = published_for(results)
+    assert (found and found.percent) == percent
