@@ -32,10 +32,11 @@ class Pair:
 
 
 def leaders(study: Study) -> set[Entry]:
-    """The most accurate of each column's runs of one league, where there are several and they differ."""
+    """The most accurate of each column's runs of one league, where they differ. A leak wins nothing."""
     leagues: dict[object, dict[Entry, float]] = defaultdict(dict)
     for entry, run in study.runs.items():
-        leagues[entry.column, run.league][entry] = run.tally.accuracy
+        if not run.results.leaky:
+            leagues[entry.column, run.league][entry] = run.tally.accuracy
     return {
         entry
         for league in leagues.values()

@@ -16,7 +16,7 @@ from emo_ssl.reporting.studies import Entry, Study
 from emo_ssl.reporting.terminal import FLOOR_NAMES, METRIC_NAMES, percent
 
 NOTHING = "-"
-_BOLD_NOTE = "Bold: the highest among runs with the same split, labels, budget and marks; not a test."
+_BOLD_NOTE = "Bold: the highest among leak-free runs with the same split, labels, budget and marks; not a test."
 
 
 @dataclass(frozen=True)

@@ -77,6 +77,13 @@ def test_unlike_runs_are_marked_and_not_ranked(tmp_path, disclosed, word):
     assert scores.records["marks"].tolist() == ["", word]
 
 
+def test_no_leaky_run_is_the_best(tmp_path):
+    for method, accuracy in (("de_linear", 0.6), ("mlp", 0.9)):
+        write_run(tmp_path / method, predictions(accuracy), f"method={method} protocol=window_split")
+    (study,) = find_results([tmp_path]).studies
+    assert not leaders(study) and study.marked("mlp", *study.runs.values()) == "mlp [L]"
+
+
 def test_a_gain_on_one_held_out_stimulus_is_no_verdict(tmp_path):
     weak, lucky = predictions(0.5), predictions(0.5)
     lucky.loc[lucky["trial"] == 0] = predictions(1).loc[lucky["trial"] == 0]
@@ -122,3 +129,14 @@ def test_a_published_figure_stands_only_beside_its_own_setting(tmp_path, setting
     results = Run.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
     found = published_for(results)
     assert (found and found.percent) == percent
+
+
+def test_the_grid_gives_published_figures_a_row_of_their_own(tmp_path):
+    targets = ["valence", "liking"]
+    for target in targets:
+        write_run(tmp_path / target, predictions(1, subjects=1), f"experiment=bsp_net_deap data.target={target}")
+    write_study(tmp_path, {"method": ["ours"], "target": targets}, {target: ["ours", target] for target in targets})
+    grid = study_tables(*find_results([tmp_path]).studies, {})[0]
+    texts = [[cell.text for cell in row] for row in grid.rows]
+    assert texts == [["ours", "100.0", "100.0"], ["ours, published", "68.2", ""]]
+    assert grid.notes == ["Published: the BSP-Net paper, table 3."]

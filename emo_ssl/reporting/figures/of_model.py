@@ -80,7 +80,7 @@ def poincare(run: Run, title: str) -> Drawing | None:
     on_disk = points @ np.linalg.svd(points, full_matrices=False).Vh[:2].T
     codes, names = pd.factorize(labels, sort=True)
     radius = float(np.median(np.linalg.norm(points, axis=1)))
-    reach = 1.05 * np.abs(on_disk).max()
+    reach = 1.05 * max(radius, np.abs(on_disk).max())
     # The published curvature keeps every point near the centre.
     views = {"The whole disk": 1.02} | ({"Its centre": reach} if 0 < reach < 0.6 else {})
     figure, grid = panels(len(views), 2, 0.6 + 2.5 * len(views), 2.8)
