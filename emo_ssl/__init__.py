@@ -9,6 +9,8 @@ __version__ = "0.1.0"
 _MODULES = {
     "errors": ["UserError"],
     "recipes": ["recipe"],
+    "cli.config": ["compose_experiment"],
+    "training.driver": ["run_experiment"],
     "inference.model": ["Model"],
     "data.datamodules": [
         *("DEAPDataModule", "DREAMERDataModule", "SEEDDataModule", "MPEDDataModule"),

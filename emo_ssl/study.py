@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
+from emo_ssl import report
 from emo_ssl.cli.errors import short_errors
 from emo_ssl.cli.studies import load_study, shipped_studies
 from emo_ssl.errors import UserError
@@ -37,6 +38,8 @@ def main(arguments: Namespace) -> None:
     identity = digest([cell.experiment.identity for cell in cells])
     folder = cells[0].experiment.output_dir or Path("runs", f"{name}-{identity[:8]}")
     failures = run_study(name, study, cells, folder)
+    if len(failures) < len(cells):
+        report.main([str(folder), "--out", str(folder / "report")])
     if failures:
         raise UserError("\n".join([f"{len(failures)} of {len(cells)} runs failed.", *failures]))
 

@@ -29,14 +29,14 @@ class Protocol(Component):
     def splits(self, windows: Windows) -> list[Split]:
         splits = []
         for fold, split in enumerate(self._splits(windows, np.random.default_rng(self.seed))):
+            if self.validate_on_test:
+                split = replace(split, validation=split.test, validates_on_test=True)
             for side in ("train", "validation"):
                 if not len(getattr(split, side)):
                     raise UserError(
                         f"Fold {fold} of {self.name()} leaves nothing for {side}: the data are too few for it. "
                         "Use more folds, more data or another protocol."
                     )
-            if self.validate_on_test:
-                split = replace(split, validation=split.test, validates_on_test=True)
             splits.append(replace(split, transductive=self.transductive))
         return splits
 
@@ -56,7 +56,11 @@ class Protocol(Component):
         return Split(windows[sides.train], windows[sides.validation], windows[sides.test], self.held_out)
 
     def _with_validation(self, deck: Deck, test: np.ndarray, rng: np.random.Generator) -> Sides:
-        return deck.sides(test, deck.draw(self.validation_share, rng, taken=test))
+        return deck.sides(test, self._validation(deck, test, rng))
+
+    def _validation(self, deck: Deck, test: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn = deck.draw(self.validation_share, rng, taken=test)
+        return drawn & (not self.validate_on_test)
 
 
 def _deck(windows: Windows, unit: Unit, stratify_by: Unit) -> Deck:
@@ -136,7 +140,7 @@ class SubjectKfold(Protocol):
         # The folds of a group share their validation subjects, and an encoder that saw none of their tests.
         for group in np.array_split(tests, self.pretrain_folds or len(tests)):
             tested = np.logical_or.reduce(group)
-            validation = subjects.draw(self.validation_share, rng, taken=tested)
+            validation = self._validation(subjects, tested, rng)
             for test in group:
                 sides = subjects.sides(test, validation)
                 unseen_by_group = ~tested[subjects.of_window[sides.train]]

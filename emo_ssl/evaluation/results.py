@@ -83,6 +83,7 @@ class Disclosure(_Part):
     adaptation: str
     prediction_uses: str
     pretraining_labels: str
+    extra_labels: bool
     stimuli_shared: bool
     stimulus_fixes_label: bool
     synthetic: bool

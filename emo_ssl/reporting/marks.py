@@ -15,7 +15,7 @@ class Mark(Enum):
     ADAPTED = "A", "adapted", "the method used the test subjects' unlabelled data"
     WHOLE_TRIAL = "W", "whole trial", "each prediction draws on its whole trial"
     FAMILIAR = "F", "familiar stimuli", "the test stimuli were trained on and fix the label; recognising them is enough"
-    EXTRA_LABELS = "X", "extra labels", "pretraining saw the withheld labels through the stimuli"
+    EXTRA_LABELS = "X", "extra labels", "the encoder saw the withheld labels, through the stimuli or earlier"
 
     def __init__(self, letter: str, word: str, meaning: str) -> None:
         self.letter, self.word, self.meaning = letter, word, meaning
@@ -31,7 +31,7 @@ def marks_of(run: Disclosure) -> tuple[Mark, ...]:
         Mark.ADAPTED: run.adaptation != "none",
         Mark.WHOLE_TRIAL: run.prediction_uses == "trial",
         Mark.FAMILIAR: run.stimuli_shared and run.stimulus_fixes_label,
-        Mark.EXTRA_LABELS: run.pretraining_labels == "through_stimuli" and run.config.label_fraction < 1,
+        Mark.EXTRA_LABELS: run.extra_labels,
     }
     return tuple(mark for mark in Mark if applies[mark])
 

@@ -19,12 +19,16 @@ class Published:
     source: str
 
 
+_BSP_NET_INPUT = (
+    "preprocessing.sfreq=128 preprocessing.band=[4,45] preprocessing.window_s=2 "
+    "preprocessing.ica=${budget:true,false,false}"
+)
 # DEAP valence and arousal, then DREAMER's.
 _BSP_NET_PAPER = [
     ("bsp_net", "protocol=loso", 3, (68.2, 69.1, 67.0, 67.9)),
-    ("eegnet", "protocol=loso", 3, (60.6, 61.9, 59.5, 60.6)),
-    ("dgcnn", "protocol=loso", 3, (61.5, 61.1, 60.8, 61.9)),
-    ("dann", "protocol=loso", 3, (63.6, 64.5, 62.4, 63.5)),
+    ("eegnet", f"protocol=loso {_BSP_NET_INPUT}", 3, (60.6, 61.9, 59.5, 60.6)),
+    ("dgcnn", f"protocol=loso {_BSP_NET_INPUT}", 3, (61.5, 61.1, 60.8, 61.9)),
+    ("dann", f"protocol=loso {_BSP_NET_INPUT}", 3, (63.6, 64.5, 62.4, 63.5)),
     ("bsp_net", "protocol=loso method.training=random_probe", 4, (52.5, 53.1, 51.9, 52.6)),
     ("bsp_net", "protocol=loso method.training=supervised_probe", 4, (61.5, 62.2, 60.7, 61.4)),
     ("bsp_net", "protocol=loso method.training=probe", 4, (65.0, 65.7, 64.1, 64.9)),
@@ -82,8 +86,10 @@ def _published_conditions(figure: Published, budget: str) -> dict[str, Any]:
 def _conditions(config: dict[str, Any]) -> dict[str, Any]:
     return {
         **{part: {key: config[part][key] for key in config[part].keys() - _OPEN} for part in ("data", "protocol")},
-        **{key: config.get(key) for key in ("method", "label_fraction", "control", "source", "encoder")},
+        **{
+            key: config.get(key)
+            for key in ("method", "preprocessing", "label_fraction", "control", "source", "encoder")
+        },
         "alignment": config.get("alignment", "none"),
         "label_unit": config["label_unit"] if config["label_fraction"] < 1 else None,
-        "baseline": config["preprocessing"].get("baseline"),  # subtracting it stamps a trial's identity on its windows
     }

@@ -85,6 +85,7 @@ def _remarks(results: Mapping[str, Any]) -> Iterator[str]:
         f"This is a control: {control}.": control != "none",
         "The method adapted to the test subjects' unlabelled data.": results["adaptation"] != "none",
         "Each prediction draws on its whole trial, not on its window alone.": results["prediction_uses"] == "trial",
+        "The encoder has seen labels beyond label_fraction.": results["extra_labels"],
         "Pretraining used labels.": results["pretraining_labels"] == "directly",
         "Pretraining saw the labels through the stimuli.": results["pretraining_labels"] == "through_stimuli",
         "The test stimuli were also trained on, and fix the label: recognising a stimulus is enough to score.": (

@@ -6,6 +6,7 @@ import numpy as np
 
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.training.inheritance import seen_by
 from emo_ssl.training.plan import Plan
 
 
@@ -16,13 +17,18 @@ def disclose(plan: Plan) -> dict[str, Any]:
     pretrained_on = plan.source.train if plan.source else windows
     through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and pretrained_on.label_is_fixed_by("stimulus")
     directly = plan.saved is not None or any(stage.labels != "none" for stage in pretraining)
+    inherited = seen_by(plan.saved, windows) if plan.saved else windows[:0]
+    # An inherited encoder is not pretrained, and another dataset's stimuli say nothing of this one's labels.
+    sees_every_label = len(inherited) > 0 or (through_stimuli and not plan.source and not plan.saved)
 
     leaks = experiment.protocol.leaks()
     if experiment.protocol.transductive and through_stimuli:
         leaks.append("pretraining groups test windows by their stimulus, which fixes their label")
     if any(isinstance(stage, Transformation) and stage.adapts and not stage.shuffles_trials for stage in plan.stages):
         leaks.append("its running statistics reveal a trial's place in the session, and so its label")
-    whole_trial = plan.store.preprocessing.uses_whole_trial or any(
+    smoothed_by_publisher = bool(plan.store.trials["swing"].isna().all())  # as all ready-made features are
+    whole_trial = smoothed_by_publisher or plan.store.preprocessing.uses_whole_trial
+    whole_trial = whole_trial or any(
         isinstance(stage, Transformation) and stage.uses_whole_trial for stage in plan.stages
     )
     adapts = experiment.protocol.transductive or experiment.alignment != "none"
@@ -33,8 +39,11 @@ def disclose(plan: Plan) -> dict[str, Any]:
         "adaptation": "unlabelled" if adapts else "none",
         "prediction_uses": "trial" if whole_trial else "window",
         "pretraining_labels": "directly" if directly else "through_stimuli" if through_stimuli else "none",
+        "extra_labels": sees_every_label and experiment.label_fraction < 1,
         "stimuli_shared": any(
-            np.isin(split.test.code("stimulus"), split.train.code("stimulus")).any() for split in splits
+            np.isin(split.test.code("stimulus"), trained.code("stimulus")).any()
+            for split in splits
+            for trained in (split.train, inherited)
         ),
         "stimulus_fixes_label": windows.label_is_fixed_by("stimulus")
         and bool((plan.store.trials["stimulus"] != "").any()),

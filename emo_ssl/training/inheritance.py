@@ -5,7 +5,8 @@ from dataclasses import replace
 from torch import nn
 
 from emo_ssl.data.samplers import InOrder
-from emo_ssl.data.split import Split
+from emo_ssl.data.split import LeakError, Split
+from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
@@ -32,14 +33,19 @@ def stages_from(saved: Model, method: Method) -> list[Stage]:
     return [first, *rest]
 
 
-def require_unseen(saved: Model, split: Split) -> None:
-    tested = split.test.store.trials.iloc[split.test.trial]
-    seen = tested[tested["raw_digest"].isin(saved.card.trained_on)]
-    if len(seen):
+def seen_by(saved: Model, windows: Windows) -> Windows:
+    """Those of the windows whose trials the saved model was trained on."""
+    return windows[windows.store.trials["raw_digest"].isin(saved.card.trained_on).to_numpy()[windows.trial]]
+
+
+def require_unseen(seen: Windows, split: Split) -> None:
+    try:
+        split.guard(seen, split.validation[:0])
+    except LeakError as leak:
         raise UserError(
-            f"The saved encoder was trained on {seen['source'].iloc[0]}, which this protocol tests on. "
+            f"The saved encoder was trained on what this protocol holds out. {leak} "
             "Use other recordings, the fold that held them out, or protocol=train_all."
-        )
+        ) from leak
 
 
 def inherit(module: nn.Module, saved: Model) -> None:

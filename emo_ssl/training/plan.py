@@ -24,7 +24,7 @@ from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.readers.base import Reader
 from emo_ssl.settings import class_path
-from emo_ssl.training.inheritance import inherit, preprocessing_for, require_unseen, stages_from
+from emo_ssl.training.inheritance import inherit, preprocessing_for, require_unseen, seen_by, stages_from
 
 # Besides a stage's own code, this module and all that it imports decide its weights.
 _TRAINING_CODE = "emo_ssl.training.fold"
@@ -73,7 +73,7 @@ class Plan:
         self._rehearse()
         if saved:
             for index in chosen:
-                require_unseen(saved, splits[index])
+                require_unseen(seen_by(saved, windows), splits[index])
 
     @property
     def pretrains(self) -> bool:

@@ -1,5 +1,8 @@
 title: "BSP-Net against baselines (its table 3)"
-base: experiment=bsp_net_deap
+# As in the paper, every method gets BSP-Net's preprocessing.
+base: >-
+  experiment=bsp_net_deap preprocessing.sfreq=128 preprocessing.band=[4,45] preprocessing.window_s=2
+  preprocessing.ica=${budget:true,false,false}
 paper_seeds: 5
 axes:
   method: [de_linear, eegnet, dgcnn, dann, simclr, bsp_net]

@@ -98,6 +98,11 @@ def test_within_subject_follows_the_standard_split():
         assert len(values_of(Windows.join([split.train, split.validation, split.test]), "subject", "session")) == 1
 
 
+def test_stopping_on_the_test_subject_trains_on_all_the_others():
+    split = protocols.Loso(validate_on_test=True).splits(design(subjects=9))[0]
+    assert len(values_of(split.train, "subject")) == 8 and split.validation is split.test
+
+
 def test_transductive_pretraining_sees_test_signals_without_their_labels():
     split = protocols.Loso(transductive=True).splits(design())[0]
     seen = split.pretraining_windows()

@@ -84,12 +84,18 @@ def test_shuffle_is_the_hard_sort(segments, samples):
     torch.testing.assert_close(layer(x), plain.shuffle(x, layer.priority, layer.fusion))
 
 
+def test_the_untrained_shuffle_erases_no_frequency():
+    waves = torch.sin(2 * torch.pi * torch.arange(1, 46)[:, None] * torch.arange(128) / 128 + 1)
+    shuffled = nn.Sequential(LearnableShuffle(2), LearnableShuffle(4))(waves)
+    assert (shuffled.std(dim=1) > 0.6 * waves.std(dim=1)).all()
+
+
 @pytest.mark.parametrize("planted", [(0, 1, 2, 3), (2, 0, 3, 1), (1, 3, 0, 2)])
 def test_shuffle_learns_a_planted_order(planted):
     layer, x = LearnableShuffle(4), torch.randn(16, 2, 4, 8)
     target = (x + x[:, :, planted]).flatten(2) / 2
     optimizer = torch.optim.Adam(layer.parameters(), lr=1e-3)
-    for _ in range(400):
+    for _ in range(700):
         optimizer.zero_grad()
         F.mse_loss(layer(x.flatten(2)), target).backward()
         optimizer.step()

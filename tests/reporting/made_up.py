@@ -35,7 +35,7 @@ def write_run(folder, table, settings="method=de_linear", **disclosed):
         **{"method": experiment.method.name(), "dataset": experiment.data.name()},
         **{"protocol": experiment.protocol.name(), "budget": experiment.budget},
         **{"leaky": bool(experiment.protocol.leaks()), "leaky_reasons": experiment.protocol.leaks()},
-        **{"adaptation": "none", "prediction_uses": "window", "pretraining_labels": "none"},
+        **{"adaptation": "none", "prediction_uses": "window", "pretraining_labels": "none", "extra_labels": False},
         **{"stimuli_shared": True, "stimulus_fixes_label": False, "synthetic": False, "partial": False},
         **{"classes": classes, "label_rule": "", "versions": {}, "config": experiment.config()},
         "data": {"fingerprint": folder.name, "electrodes": ELECTRODES, "notes": []},

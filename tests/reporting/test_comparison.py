@@ -113,7 +113,9 @@ def test_loose_runs_are_named_by_what_differs_and_borrow_a_studys_baseline(tmp_p
     [
         ("experiment=bsp_net_deap data.target=arousal budget=quick seeds=[0,1]", 69.1),
         ("experiment=bsp_net_dreamer method.training=probe", 64.1),
-        ("experiment=bsp_net_deap method=dgcnn", 61.5),
+        ("experiment=bsp_net_deap method=dgcnn", None),  # not on the paper's preprocessing
+        ("experiment=bsp_net_deap preprocessing.window_s=30", None),
+        (f"experiment=bsp_net_deap method=dgcnn {load_study('bsp_net_comparison').base}", 61.5),
         ("experiment=gscl_seed_published label_fraction=0.1", 93.64),
         ("experiment=hyperbolic_mped_published", 39.4),
         ("experiment=hyperbolic_mped", None),

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from emo_ssl import Model, UserError
+from emo_ssl.training.disclosure import disclose
 from emo_ssl.training.plan import Plan
 
 ANOTHER_STUDY = ["data.seed=1", "data.cap=10-20", "data.sfreq=250", "data.n_classes=2", "folds=[0]"]
@@ -36,8 +37,13 @@ def test_a_saved_encoder_is_carried_to_another_cap_and_task(run, experiment, met
 def test_an_encoder_is_refused_where_it_does_not_fit_or_has_seen_the_test_set(run, experiment):
     _, saved = run("method=gscl", "folds=[1]")
     assert Plan(experiment("method=gscl", f"encoder={saved}", "folds=[1]")).saved
-    with pytest.raises(UserError, match="was trained on synthetic subject 1, which this protocol tests on"):
+    assert disclose(Plan(experiment("method=gscl", f"encoder={saved}", "folds=[1]", "label_fraction=0.1")))[
+        "extra_labels"
+    ]
+    with pytest.raises(UserError, match=r"saved encoder was trained on.*share a subject"):
         Plan(experiment("method=gscl", f"encoder={saved}", "preprocessing.band=[5,40]"))
+    with pytest.raises(UserError, match=r"saved encoder was trained on.*share a stimulus"):
+        Plan(experiment("method=gscl", f"encoder={saved}", "protocol=unseen", "folds=[1]"))
     for misfit in ("method=eegnet", "budget=quick", "method.width=1"):
         with pytest.raises(UserError, match="Use method=gscl budget=smoke"):
             Plan(experiment("method=gscl", f"encoder={saved}", *ANOTHER_STUDY, misfit))

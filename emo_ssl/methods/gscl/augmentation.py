@@ -25,14 +25,16 @@ class LearnableShuffle(nn.Module):
 
     def __init__(self, n_segments: int) -> None:
         super().__init__()
-        # Rising priorities reverse the segments: the layer starts as far from the identity as it can.
+        # Rising priorities reverse the segments: the shuffle starts as far from the identity as it can.
         self.priority = nn.Parameter(torch.linspace(0, 0.1, n_segments))
         # A kernel-1 convolution over the two planes (original, shuffled).
-        self.fusion = nn.Parameter(torch.tensor([0.5, 0.5]))
+        # Equal weights would average the segments: a comb filter that erases most of theta and alpha.
+        self.fusion = nn.Parameter(torch.tensor([0.9, 0.1]))
 
     def permutation(self) -> Tensor:
         """(segments, segments): exact going forward, with the gradient of a relaxed sort (SoftSort)."""
-        ranked, order = self.priority.sort(descending=True, stable=True)
+        # Detached, or a misplaced segment and the one in its place pull each other into a lasting tie.
+        ranked, order = self.priority.detach().sort(descending=True, stable=True)
         soft = (-(ranked[:, None] - self.priority).abs()).softmax(dim=1)
         hard = torch.eye(len(order), device=order.device)[order]
         return hard + (soft - soft.detach())

@@ -1,0 +1,50 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def test_the_api_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.DOTALL)), names)
+    assert names["prediction"].embeddings.shape == (20, 32)
+
+
+def test_a_method_and_a_dataset_come_from_outside_the_package(tmp_path):
+    page = (ROOT / "docs/extending.md").read_text("utf-8")
+    files = dict(re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL))
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (files["log_power.py"] + files["conf/method/log_power.yaml"]).count("\n") < 60
+
+    (tmp_path / "recordings").mkdir()
+    for subject in range(5):
+        eeg = np.random.default_rng(subject).normal(0, 10, (4, 4, 5000))
+        eeg[::2, 0] *= 2
+        np.savez(tmp_path / "recordings" / f"p{subject}", eeg=eeg, emotion=2 * ["joy", "fear"])
+    method_command, data_command = (shlex.split(line) for line in re.findall(r"^    python (.*)", page, re.MULTILINE))
+    both = [sys.executable, *method_command, data_command[-1], "folds=[0]", "logger=none"]
+    done = subprocess.run(both, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    assert "log_power on npz" in done.stdout and float(re.search(r"test: ([\d.]+)%", done.stdout)[1]) > 90
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
