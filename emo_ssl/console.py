@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import parent_process
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -19,7 +20,6 @@ _bars = Progress(
     transient=True,
     refresh_per_second=2,
     speed_estimate_period=24 * 3600,  # a step of the outer bar is a whole fold
-    disable=not console.is_terminal,
 )
 
 
@@ -27,16 +27,24 @@ def say(message: str, style: str | None = None) -> None:
     console.print(message, style=style, soft_wrap=True)
 
 
+def draws_bars() -> bool:
+    """Not into a file, and not from workers, whose bars would overwrite one another."""
+    return console.is_terminal and parent_process() is None
+
+
 @contextmanager
 def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """A bar with the time left; bars nest. Call the result to advance it, optionally with `detail=`."""
+    if not draws_bars():
+        yield lambda *_, **__: None
+        return
     task = _bars.add_task(description, total=total, completed=done, detail="")
     _bars.start()
     try:
         yield lambda steps=1, **fields: _bars.update(task, advance=steps, **fields)
     finally:
         _bars.remove_task(task)
-        if not _bars.tasks and not _bars.disable:
+        if not _bars.tasks:
             _bars.stop()
 
 

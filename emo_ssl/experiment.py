@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
 
 from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.labels import Control, LabelUnit
@@ -13,6 +13,7 @@ from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import Method
 from emo_ssl.readers.base import Reader
 from emo_ssl.settings import Settings, plain
+from emo_ssl.training.launchers.base import Launcher, Serial
 
 Budget = Literal["paper", "quick", "smoke"]
 Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
@@ -23,7 +24,7 @@ Numbers = Annotated[
     AfterValidator(lambda numbers: tuple(sorted(set(numbers)))),
 ]
 # These say where a run happens and who is told, not what it computes.
-_INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator"}
+INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator", "launcher", "compile", "data_on_device"}
 
 
 class WandbSettings(Settings):
@@ -49,6 +50,10 @@ class Experiment(Settings):
     encoder: Folder | None = None  # a saved model, whose encoder takes the place of pretraining
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["float32", "bf16"] = "float32"
+    devices: PositiveInt = 1  # that share a pretraining, which multiplies its batch and so changes its weights
+    compile: bool = False
+    data_on_device: bool = True
+    launcher: Launcher = Serial()
     logger: Literal["wandb", "csv", "none"] = "wandb"
     wandb: WandbSettings = WandbSettings()
     output_dir: Folder | None = None
@@ -80,7 +85,7 @@ class Experiment(Settings):
     @property
     def identity(self) -> str:
         """Equal for runs that compute the same thing from the same place."""
-        return digest({key: value for key, value in self if key not in _INCIDENTAL})
+        return digest({key: value for key, value in self if key not in INCIDENTAL})
 
     @property
     def folder_name(self) -> str:

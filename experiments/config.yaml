@@ -5,6 +5,7 @@ defaults:
   - data: deap
   - data@source: null
   - protocol: subject_kfold
+  - launcher: serial
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -34,6 +35,9 @@ preprocessing:        # each method brings its own values; see docs/preprocessin
 
 accelerator: auto     # auto | cpu | cuda | mps
 precision: float32    # float32 | bf16
+devices: 1            # GPUs or CPU processes that share one pretraining; for folds side by side, see launcher
+compile: false        # torch.compile each training step, with CUDA graphs on one GPU
+data_on_device: true  # keep the data in GPU memory where they fit
 
 logger: wandb         # wandb | csv | none
 wandb:

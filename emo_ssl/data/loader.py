@@ -1,11 +1,15 @@
 """Batches of tensors, gathered straight from the store with no worker processes."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from copy import copy
+from itertools import repeat
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 
+from emo_ssl.data.feeds import Feed
+from emo_ssl.data.feeds import gather as gather
 from emo_ssl.data.samplers import InOrder, Sampler
 from emo_ssl.data.windows import Windows
 
@@ -18,10 +22,7 @@ class Batch(NamedTuple):
     x: torch.Tensor  # (..., *window shape)
     label: torch.Tensor  # (...,) class index, or UNLABELLED
     target_x: torch.Tensor | None = None  # like x: unlabelled test windows, for a stage that declares `adapts`
-
-
-def gather(windows: Windows, index: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(windows.values(index)).contiguous()
+    derived: torch.Tensor | None = None  # what the module's `host_work` made of x, if the loader was given it
 
 
 def evaluation_sampler(windows: Windows) -> Sampler:
@@ -32,6 +33,8 @@ def evaluation_sampler(windows: Windows) -> Sampler:
 class Loader:
     """The same batches on every pass; by default all windows in order."""
 
+    feed = Feed(torch.device("cpu"))
+
     def __init__(self, windows: Windows, sampler: Sampler | None = None) -> None:
         self.windows = windows
         self.steps = (sampler or evaluation_sampler(windows)).plan(windows, np.random.default_rng(0))
@@ -40,12 +43,24 @@ class Loader:
         return len(self.steps)
 
     def __iter__(self) -> Iterator[Batch]:
-        for index in self.steps:
-            yield Batch(gather(self.windows, index), torch.from_numpy(self.windows.label[index]))
+        # A generator, because Lightning asks for the iterator before it sets the epoch.
+        feed, planned = self.feed, (self.windows, self.steps)
+        yield from map(Batch, feed.values(*planned), feed.labels(*planned), self._targets(), feed.derived(*planned))
+
+    def through(self, feed: Feed) -> Self:
+        """The same batches, delivered by `feed`."""
+        fed = copy(self)
+        fed.feed = feed
+        return fed
+
+    def _targets(self) -> Iterator[torch.Tensor | None]:
+        return repeat(None)
 
 
 class TrainingLoader(Loader):
     """An epoch's batches depend on the seed and the epoch's number alone, so a resumed run repeats them."""
+
+    rank, n_ranks = 0, 1
 
     def __init__(
         self,
@@ -55,13 +70,8 @@ class TrainingLoader(Loader):
         max_steps: int | None = None,
         target: Windows | None = None,
     ) -> None:
-        self.windows, self.planner, self.seed, self.max_steps, self.target = (
-            windows,
-            sampler,
-            seed,
-            max_steps,
-            target,
-        )
+        self.windows, self.target = windows, target
+        self.planner, self.seed, self.max_steps = sampler, seed, max_steps
         self.set_epoch(0)
 
     @property
@@ -71,11 +81,18 @@ class TrainingLoader(Loader):
 
     def set_epoch(self, epoch: int) -> None:
         self.rng = np.random.default_rng([self.seed, epoch])
-        self.steps = self.planner.plan(self.windows, self.rng)[: self.max_steps]
+        steps = self.planner.plan(self.windows, self.rng)[: self.max_steps]
+        self.steps = steps[self.rank : len(steps) - len(steps) % self.n_ranks : self.n_ranks]
 
-    def __iter__(self) -> Iterator[Batch]:
-        for batch in super().__iter__():
-            if self.target is not None:
-                drawn = self.rng.integers(len(self.target), size=tuple(batch.label.shape))
-                batch = batch._replace(target_x=gather(self.target, drawn))
-            yield batch
+    def shard(self, rank: int, n_ranks: int) -> Self:
+        """One rank's equal share of every epoch. Batches are dealt whole, so no group or pair is torn apart."""
+        shard = copy(self)
+        shard.rank, shard.n_ranks = rank, n_ranks
+        shard.set_epoch(0)
+        return shard
+
+    def _targets(self) -> Iterator[torch.Tensor | None]:
+        if self.target is None:
+            return repeat(None)
+        drawn = [self.rng.integers(len(self.target), size=index.shape) for index in self.steps]
+        return self.feed.values(self.target, drawn)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,15 @@ class Store:
             rows = np.fromfile(self.file, self.rows.dtype, n_rows * width, offset=offset).reshape(n_rows, width)
         return rows if self.columns is None else rows[:, self.columns]
 
+    def saved_to(self, file: Path) -> Store:
+        self.rows.tofile(file)
+        return replace(self, file=file)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Rows that lie in a file travel to another process as its path, and all processes share one copy."""
+        rows, *others = (getattr(self, field.name) for field in fields(self))
+        return (Store, (rows, *others)) if self.file is None else (_mapped, (self.file, rows.shape, *others))
+
     def describe_trial(self, index: int) -> str:
         trial = self.trials.iloc[index]
         return f"{trial['source']}, trial {trial['number']}"
@@ -117,6 +126,10 @@ class Store:
         """Identifies the preprocessed data, wherever the files lie."""
         described = self.trials[["subject", "session", "number", "stimulus", "annotations", "digest"]]
         return digest(described.to_dict("list"), self.electrodes)
+
+
+def _mapped(file: Path, shape: tuple[int, int], *others: Any) -> Store:
+    return Store(np.asarray(np.memmap(file, np.float32, "r", shape=shape)), *others)
 
 
 def _natural_codes(names: pd.Series) -> np.ndarray:

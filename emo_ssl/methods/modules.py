@@ -4,18 +4,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import lr_scheduler
 
-from emo_ssl.data.loader import Batch, Loader
+from emo_ssl.data.loader import Batch, Loader, gather
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
+from emo_ssl.errors import UserError
 from emo_ssl.methods.augmentation import blur_subjects
 from emo_ssl.methods.base import Fitting, Supervised
 from emo_ssl.methods.layers import Standardize
+from emo_ssl.methods.means import Means
 
 Output = TypeVar("Output")
 
@@ -26,10 +29,27 @@ class StageModule(LightningModule, ABC):
     def __init__(self, task: Task, previous: Any, settings: Fitting) -> None:
         super().__init__()
         self.task, self.fitting = task, settings
+        self.means = {side: Means() for side in ("train", "val", "test")}
+        self.compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Scalars to log, among them the "loss" to minimise."""
+
+    def host_work(self) -> Callable[[Tensor], Tensor] | None:
+        """A function of `batch.x` that suits a CPU. It runs there ahead of the step, and yields `batch.derived`."""
+        return None
+
+    def compile_training(self, *, cuda_graphs: bool) -> None:
+        # An epoch has few batch shapes, and a graph for each is faster than one for all.
+        compiled = torch.compile(self.losses, dynamic=False, mode="reduce-overhead" if cuda_graphs else None)
+
+        def losses(batch: Batch) -> dict[str, Tensor]:
+            if cuda_graphs:
+                torch.compiler.cudagraph_mark_step_begin()
+            return compiled(batch)
+
+        self.compiled_losses = losses
 
     def diagnostics(self) -> dict[str, float]:
         """Further values to record once per epoch."""
@@ -52,10 +72,22 @@ class StageModule(LightningModule, ABC):
         return self._step("test", batch)
 
     def _step(self, side: str, batch: Batch) -> Tensor:
-        values = self.losses(batch)
-        logged = {f"{side}_{name}": value.detach().float() for name, value in values.items()}
-        self.log_dict(logged, on_step=False, on_epoch=True, batch_size=batch.label.numel())
+        values = self.compiled_losses(batch) if self.compiled_losses and self.training else self.losses(batch)
+        self.means[side].add(values, batch.label.numel())
         return values["loss"]
+
+    def take_means(self, side: str) -> dict[str, float]:
+        """The epoch's means, named as in "val_loss". Those that no callback takes go to Lightning's logger."""
+        return {f"{side}_{name}": value for name, value in self.means[side].take().items()}
+
+    def on_train_epoch_end(self) -> None:
+        self.log_dict(self.take_means("train"))
+
+    def on_validation_epoch_end(self) -> None:
+        self.log_dict(self.take_means("val"))
+
+    def on_test_epoch_end(self) -> None:
+        self.log_dict(self.take_means("test"))
 
     def configure_optimizers(self) -> Any:
         fitting = self.fitting
@@ -146,8 +178,27 @@ def map_windows(function: Callable[[Tensor], Tensor], windows: Windows, module: 
 def each_batch(function: Callable[[Tensor], Output], windows: Windows, module: nn.Module) -> Iterator[Output]:
     """`function` on one batch after another, on the module's device."""
     device = next(iter(module.state_dict().values())).device
-    for batch in Loader(windows):
-        # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
-        with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            output = function(batch.x.to(device))
-        yield output
+    pending = Loader(windows).steps[::-1]
+    while pending:
+        index = pending.pop()
+        try:
+            # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
+            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                output = function(gather(windows, index).to(device))
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            if len(index) == 1:
+                raise UserError(
+                    f"Predicting ran out of {device.type.upper()} memory, even for one window at a time. "
+                    "Free some, or set the accelerator to cpu."
+                ) from error
+            pending += np.array_split(index, 2)[::-1]
+        else:
+            yield output
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Only CUDA's allocator has an error type for it; its libraries, MPS and the CPU have their wording."""
+    wordings = ("out of memory", "_ALLOC_FAILED", "can't allocate memory")
+    return isinstance(error, torch.OutOfMemoryError) or any(wording in str(error) for wording in wordings)

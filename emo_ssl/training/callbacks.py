@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
 
+from emo_ssl.data.loader import Batch
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Fitting
 from emo_ssl.methods.modules import StageModule
@@ -20,7 +22,9 @@ CHECKPOINT_TIME_SHARE = 0.05
 
 
 def seed_torch(*numbers: int) -> None:
-    torch.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
+    # torch.manual_seed takes a millisecond to queue its call for each kind of GPU that is absent.
+    seeded = torch if torch.accelerator.is_available() else torch.default_generator
+    seeded.manual_seed(int(np.random.SeedSequence(numbers).generate_state(1)[0]))
 
 
 class SeedEachEpoch(Callback):
@@ -30,7 +34,33 @@ class SeedEachEpoch(Callback):
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        seed_torch(self.seed, 1, trainer.current_epoch)
+        seed_torch(self.seed, 1, trainer.current_epoch, trainer.global_rank)
+
+
+class Position(NamedTuple):
+    step: int
+    n_steps: int
+    steps_per_epoch: int
+    n_windows: int  # in the last step, over all ranks; 0 when training starts
+
+
+class TellPosition(Callback):
+    def __init__(self, tell: Callable[[Position], None]) -> None:
+        self.tell, self.has_started = tell, False
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.per_epoch = int(trainer.num_training_batches)
+        self.n_steps = (trainer.max_epochs or 0) * self.per_epoch
+
+    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Batch, batch_idx: int) -> None:
+        if not self.has_started:  # here, because on_train_start comes before the wait for the input scaling
+            self.has_started = True
+            self.tell(Position(trainer.global_step, self.n_steps, self.per_epoch, 0))
+
+    def on_train_batch_end(
+        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, batch_idx: int
+    ) -> None:
+        self.tell(Position(trainer.global_step, self.n_steps, self.per_epoch, batch.label.numel() * trainer.world_size))
 
 
 class Epochs(Callback):
@@ -40,6 +70,7 @@ class Epochs(Callback):
         self.stage, self.fitting, self.checkpoint, self.report = stage, fitting, checkpoint, report
         self.history: list[Row] = []
         self.best_weights: dict[str, torch.Tensor] | None = None
+        self._validation: Row = {}
         self._next_checkpoint = 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -50,11 +81,14 @@ class Epochs(Callback):
         for row in self.history:
             self.report(row)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        row = {"epoch": trainer.current_epoch} | {
-            name: float(value) for name, value in trainer.callback_metrics.items()
-        }
+    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         assert isinstance(module, StageModule)
+        self._validation = module.take_means("val")
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        assert isinstance(module, StageModule)
+        logged = {name: float(value) for name, value in trainer.callback_metrics.items()}  # by the module's self.log
+        row = {"epoch": trainer.current_epoch} | self._validation | module.take_means("train") | logged
         row |= module.diagnostics()
         self._require_finite(row)
         self.history.append(row)
@@ -82,7 +116,7 @@ class Epochs(Callback):
     def _save_if_due(self, trainer: Trainer) -> None:
         """After every epoch, unless epochs are so short that saving would take more than its share of the time."""
         started = time.monotonic()
-        if started >= self._next_checkpoint:
-            with atomically(self.checkpoint) as draft:
+        if trainer.strategy.broadcast(started >= self._next_checkpoint):  # all ranks take part, and the first writes
+            with atomically(self.checkpoint) if trainer.is_global_zero else nullcontext(self.checkpoint) as draft:
                 trainer.save_checkpoint(draft, weights_only=False)
             self._next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_TIME_SHARE

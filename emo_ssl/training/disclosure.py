@@ -1,13 +1,45 @@
 """What a reader of a score must be told about how it was obtained."""
 
+from importlib.metadata import version
+from platform import python_version
 from typing import Any
 
 import numpy as np
 
+from emo_ssl import __version__
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.settings import plain
 from emo_ssl.training.inheritance import seen_by
 from emo_ssl.training.plan import Plan
+
+_PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
+
+
+def describe(plan: Plan) -> dict[str, Any]:
+    """All of results.json that is known before training."""
+    experiment, windows = plan.experiment, plan.dataset.windows
+    return {
+        "name": experiment.title,
+        "method": experiment.method.name(),
+        "dataset": experiment.data.name(),
+        "protocol": experiment.protocol.name(),
+        "budget": experiment.budget,
+        **disclose(plan),
+        "classes": list(plan.dataset.task.classes),
+        "label_rule": plan.dataset.label_rule,
+        "data": {
+            "fingerprint": plan.store.fingerprint,
+            "subjects": len(np.unique(windows.code("subject"))),
+            "trials": len(np.unique(windows.trial)),
+            "windows": len(windows),
+            "electrodes": list(plan.dataset.task.electrodes),
+            "preprocessing": plain(plan.store.preprocessing),
+            "notes": list(plan.store.notes),
+        },
+        "versions": {"emo_ssl": __version__, "python": python_version()} | {name: version(name) for name in _PACKAGES},
+        "config": experiment.config(),
+    }
 
 
 def disclose(plan: Plan) -> dict[str, Any]:

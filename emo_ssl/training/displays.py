@@ -2,73 +2,74 @@
 
 import time
 from contextlib import ExitStack
-from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
-
-from emo_ssl.console import console, duration, progress, say
-from emo_ssl.data.loader import Batch
+from emo_ssl.console import draws_bars, duration, progress, say
+from emo_ssl.training.callbacks import Position, Row
 
 LOG_LINE_EVERY_S = 60  # where output goes to a file, and no bar can be drawn
+FORECAST_AFTER_S = 2
 
 
-def _scores(trainer: Trainer) -> str:
-    shown = {"train_loss": "loss {:.3f}", "val_accuracy": "validation {:.1%}"}
-    metrics = trainer.callback_metrics
-    return ", ".join(form.format(float(metrics[name])) for name, form in shown.items() if name in metrics)
+class Display:
+    """Shows nothing. No Lightning callback, because the training that it follows may run in other processes."""
+
+    def reach(self, position: Position) -> None:
+        """Called when training starts, and after every step."""
+
+    def end_epoch(self, row: Row) -> None:
+        pass
+
+    def close(self, *, finished: bool) -> None:
+        pass
 
 
-class StageProgress(Callback):
+class StageProgress(Display):
     def __init__(self, stage: str) -> None:
-        self.stage, self.bar = stage, ExitStack()
+        self.label, self.bar, self.scores = f"  {stage}", ExitStack(), ""
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.total = int((trainer.max_epochs or 0) * trainer.num_training_batches)
-        self.first_step, self.started = trainer.global_step, time.monotonic()
-        self.last_line = self.started
-        if self.first_step:
-            say(f"  {self.stage}: continuing after epoch {self.first_step // trainer.num_training_batches}")
-        self.advance = self.bar.enter_context(progress(f"  {self.stage}", self.total, self.first_step))
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        self.advance()
-        now, step = time.monotonic(), trainer.global_step
-        if not console.is_terminal and now - self.last_line > LOG_LINE_EVERY_S:
-            left = (now - self.started) / (step - self.first_step) * (self.total - step)
-            say(f"  {self.stage}: {step / self.total:.0%}, {duration(left)} left")
+    def reach(self, position: Position) -> None:
+        now = time.monotonic()
+        if not position.n_windows:
+            self.first_step, self.started, self.last_line = position.step, now, now
+            if position.step:
+                say(f"{self.label}: continuing after epoch {position.step // position.steps_per_epoch}")
+            self.advance = self.bar.enter_context(progress(self.label, position.n_steps, position.step))
+            return
+        self.advance(detail=self.scores)
+        if now - self.last_line > LOG_LINE_EVERY_S and not draws_bars():
+            left = (now - self.started) / (position.step - self.first_step) * (position.n_steps - position.step)
+            parts = [f"{position.step / position.n_steps:.0%}", f"{duration(left)} left", self.scores]
+            say(f"{self.label}: {', '.join(filter(None, parts))}")
             self.last_line = now
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.scores = _scores(trainer)
-        self.advance(0, detail=self.scores)
+    def end_epoch(self, row: Row) -> None:
+        shown = {"train_loss": "loss {:.3f}", "val_accuracy": "validation {:.1%}"}
+        self.scores = ", ".join(form.format(row[name]) for name, form in shown.items() if name in row)
+        self.epoch = row["epoch"] + 1
 
-    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+    def close(self, *, finished: bool) -> None:
         self.bar.close()
-        say(
-            f"  {self.stage}: {duration(time.monotonic() - self.started)}; epoch {trainer.current_epoch}: {self.scores}"
-        )
-
-    def on_exception(self, *_: Any, **__: Any) -> None:
-        self.bar.close()
+        if finished:
+            say(f"{self.label}: {duration(time.monotonic() - self.started)}; epoch {self.epoch}: {self.scores}")
 
 
-class CpuForecast(Callback):
-    """Says once, a few steps in, how long the whole run will take at this pace."""
+class CpuForecast(Display):
+    """Says once, as soon as the pace is known, how long the whole run will take."""
 
     def __init__(self, windows_to_train_on: int) -> None:
-        self.windows_to_train_on = windows_to_train_on
-        self.started: float | None = None
-        self.seen, self.told = 0, False
+        self.windows_to_train_on, self.told = windows_to_train_on, False
 
-    def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, batch_idx: int
-    ) -> None:
-        if self.started is None:  # the first step also pays for warming up
-            self.started = time.monotonic()
+    def reach(self, position: Position) -> None:
+        now = time.monotonic()
+        if not position.n_windows:
+            self.started, self.seen, self.warm = now, 0, False
             return
-        self.seen += batch.label.numel()
-        elapsed = time.monotonic() - self.started
-        if elapsed > 2 and not self.told:
+        self.seen += position.n_windows
+        elapsed = now - self.started
+        # The first step also pays for warming up, so it counts only if a second would keep the user waiting.
+        if not self.warm and elapsed < 2 * FORECAST_AFTER_S:
+            self.started, self.seen, self.warm = now, 0, True
+        elif elapsed > FORECAST_AFTER_S and not self.told:
             self.told = True
             total = duration(elapsed / self.seen * self.windows_to_train_on)
             say(

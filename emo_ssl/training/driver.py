@@ -1,158 +1,130 @@
-"""The one driver: pretrain, fine-tune and test every fold and seed of an experiment."""
+"""The one driver: outline each experiment, hand its folds to the launcher, and merge what they return."""
 
-from collections.abc import Sequence
-from importlib.metadata import version
-from itertools import takewhile
-from platform import python_version
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import groupby
 from typing import Any
+from uuid import uuid4
 
-import numpy as np
 import pandas as pd
-import torch
-from lightning import Callback
 
-from emo_ssl import __version__
 from emo_ssl.console import progress, say
-from emo_ssl.evaluation.floors import training_majorities
-from emo_ssl.evaluation.metrics import fold_scores, summarize
-from emo_ssl.evaluation.predictions import prediction_table
+from emo_ssl.errors import UserError
+from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import save_results
 from emo_ssl.experiment import Experiment
-from emo_ssl.fingerprint import digest
-from emo_ssl.inference.card import Card
-from emo_ssl.inference.model import Model
-from emo_ssl.inference.network import choose_device
-from emo_ssl.methods.base import Training
 from emo_ssl.reporting.terminal import show_plan, show_results
-from emo_ssl.settings import plain
-from emo_ssl.storage import write_json
-from emo_ssl.training.disclosure import disclose
-from emo_ssl.training.displays import CpuForecast, StageProgress
-from emo_ssl.training.fitting import is_finished
-from emo_ssl.training.fold import TrainedFold, train_fold
-from emo_ssl.training.inspection import save_inspection
-from emo_ssl.training.output import claim
-from emo_ssl.training.plan import Fold, Plan
-from emo_ssl.training.trackers import tracking
+from emo_ssl.training import trackers
+from emo_ssl.training.devices import device_for
+from emo_ssl.training.jobs import FoldJob, Outline, Run, open_run
+from emo_ssl.training.launchers.base import Launcher, Needs, Serial
+from emo_ssl.training.output import FoldResult, claim
+from emo_ssl.training.signals import sigterm_as_interrupt
 
-_PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
+Results = dict[str, Any]  # what results.json holds
 
 
-def run_experiment(experiment: Experiment) -> dict[str, Any]:
+def run_experiment(experiment: Experiment) -> Results:
     """Write the output folder, and return what its results.json holds."""
-    device = choose_device(experiment.accelerator)
-    plan = Plan(experiment)
-    keys = {fold.name: plan.keys(fold) for fold in plan.folds}
-    header = _header(plan, device)
-    show_plan(header)
-    on_cpu_at_full_size = device.type == "cpu" and experiment.budget == "paper"
-    forecast = [CpuForecast(_windows_to_train_on(plan, keys))] if on_cpu_at_full_size else []
+    (outcome,) = run_experiments([experiment])
+    if isinstance(outcome, UserError):
+        raise outcome
+    return outcome
 
-    folder = experiment.output_folder
-    with claim(folder, digest(experiment.identity, plan.store.fingerprint, keys), header["config"]):
-        tables, records = [], []
-        with progress("folds", len(plan.folds)) as advance:
-            for fold in plan.folds:
-                table, record = _run_fold(plan, fold, keys[fold.name], header, device, forecast)
-                tables.append(table)
-                records.append(record)
-                advance()
-        predictions = pd.concat(tables, ignore_index=True)
-        metrics = None
+
+def run_experiments(experiments: Sequence[Experiment]) -> Iterator[Results | UserError]:
+    """Each one's results, or why it failed. A parallel launcher gets the folds of all of them at once."""
+    for _, together in groupby(experiments, _placement):
+        with sigterm_as_interrupt(), ExitStack() as held:
+            held.callback(open_run.cache_clear)  # frees the data, on the GPU too
+            outcomes = _Launch(list(together), held).outcomes()
+        yield from outcomes
+
+
+def _placement(experiment: Experiment) -> object:
+    """Equal for experiments whose folds can run side by side."""
+    if isinstance(experiment.launcher, Serial):
+        return object()
+    return experiment.launcher, experiment.accelerator, experiment.devices
+
+
+class _Launch:
+    def __init__(self, experiments: list[Experiment], held: ExitStack) -> None:
+        if len({experiment.output_folder for experiment in experiments}) < len(experiments):
+            raise UserError("Two of these runs are the same, or share an output_dir. Remove one of them.")
+        first = experiments[0]
+        logs = first.cache_dir / "jobs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid4().hex[:4]}"
+        self.launcher: Launcher = first.launcher
+        self.needs, self.held = Needs(first.accelerator, first.devices, logs), held
+        self.runs = [Run(experiment) for experiment in experiments]
+        self.outlines: dict[Run, Outline] = {}
+        self.finished: dict[FoldJob, FoldResult] = {}
+        self.failures: dict[Run, UserError] = {}
+
+    def outcomes(self) -> list[Results | UserError]:
+        for run, outline in self.held.enter_context(closing(self.launcher.prepare(self.runs, self.needs))):
+            if isinstance(outline, UserError):
+                self.failures[run] = outline
+            else:
+                self._begin(run, outline)
+        self._train([job for outline in self.outlines.values() for job in outline.jobs if job not in self.finished])
+        return [self.failures.get(run) or self._merge(run) for run in self.runs]
+
+    def _begin(self, run: Run, outline: Outline) -> None:
+        experiment, header = run.experiment, outline.header
+        place = device_for(experiment).type if self.launcher.trains_here else self.launcher.name()
+        show_plan(header | {"device": place})
+        self.held.enter_context(claim(experiment.output_folder, outline.identity, header["config"]))
+        self.outlines[run] = outline
+        finished = {job: result for job in outline.jobs if (result := job.files.load())}
+        if finished:
+            say(f"{len(finished)} of {len(outline.jobs)} folds: already trained and tested")
+        for job, result in finished.items():
+            job.log_again(header, result)
+        self.finished |= finished
+
+    def _train(self, jobs: list[FoldJob]) -> None:
+        is_serial = isinstance(self.launcher, Serial)
+        with progress("folds", len(jobs)) as advance:
+            for wave in [jobs] if is_serial else _waves(jobs):
+                # Lazy, so that a serial run stops at its first failure. Folds that are under way go on.
+                to_run = (job for job in wave if job.run not in self.failures)
+                for job, result in self.held.enter_context(closing(self.launcher.train(to_run, self.needs))):
+                    if isinstance(result, UserError):
+                        self.failures.setdefault(job.run, result)
+                    else:
+                        self.finished[job] = result
+                    if not is_serial:
+                        self._show(job, result)
+                    advance()
+
+    def _show(self, job: FoldJob, result: FoldResult | UserError) -> None:
+        title = job.title if len(self.runs) == 1 else f"{job.run}. {job.title}"
+        if isinstance(result, UserError):
+            say(f"{title} failed: {result}", style="red")
+        else:
+            say(f"{title}: {result.scores['accuracy']:.1%}" if result.scores else f"{title}: trained")
+
+    def _merge(self, run: Run) -> Results:
+        outline, folder = self.outlines[run], run.experiment.output_folder
+        header, folds = outline.header, [self.finished[job] for job in outline.jobs]
+        predictions = pd.concat([fold.predictions for fold in folds], ignore_index=True)
+        records, metrics = [fold.record for fold in folds], None
         if len(predictions):
-            resample_stimuli = not header["stimuli_shared"]
-            metrics = summarize(predictions, plan.dataset.task.classes, records, resample_stimuli=resample_stimuli)
-        results = save_results(folder, header | {"folds": records, "metrics": metrics}, predictions)
-    if metrics:
-        show_results(results, folder)
-    else:
-        say(f"Nothing was held out, so there is no test score. Model: {folder}")
-    return results
+            metrics = summarize(predictions, header["classes"], records, resample_stimuli=not header["stimuli_shared"])
+        device = ", ".join(sorted({fold.device for fold in folds}))
+        results = save_results(folder, header | {"device": device, "folds": records, "metrics": metrics}, predictions)
+        if metrics:
+            trackers.log_summary(run.experiment, results, folder)
+            show_results(results, folder)
+        else:
+            say(f"Nothing was held out, so there is no test score. Model: {folder}")
+        return results
 
 
-def _run_fold(
-    plan: Plan,
-    fold: Fold,
-    keys: list[str],
-    header: dict[str, Any],
-    device: torch.device,
-    forecast: Sequence[Callback],
-) -> tuple[pd.DataFrame, dict[str, Any]]:
-    experiment, classes = plan.experiment, plan.dataset.task.classes
-    say(f"Seed {fold.seed}, fold {fold.index}")
-    origin = {key: value for key, value in header.items() if not isinstance(value, dict)}
-    origin |= {"seed": fold.seed, "fold": fold.index}
-    with tracking(experiment, fold.name, origin | {"settings": header["config"]}) as tracker:
-        trained = train_fold(
-            plan, fold, keys, device, tracker.log_epoch, lambda stage: [StageProgress(stage), *forecast]
-        )
-        _save_model(plan, fold, trained, origin)
-        test = trained.inputs.test
-        probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
-        table = prediction_table(fold.seed, fold.index, test, probabilities, classes)
-        if len(test):
-            scores = fold_scores(table, classes)
-            tracker.log_test(scores, table, classes)
-            say(f"  test: {scores['accuracy']:.1%}")
-    split = plan.split(fold)
-    sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
-    record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
-    return table, record | training_majorities(split, classes)
-
-
-def _save_model(plan: Plan, fold: Fold, trained: TrainedFold, origin: dict[str, Any]) -> None:
-    experiment, task, folder = plan.experiment, plan.dataset.task, plan.experiment.output_folder
-    card = Card.of(
-        experiment.method,
-        task,
-        fold.full_split,
-        alignment=experiment.alignment,
-        electrodes=plan.store.electrodes,
-        seen_before=plan.seen_before,
-        origin=origin,
-    )
-    model = Model(card, trained.network)
-    model.save(folder / "models" / fold.name)
-    write_json(folder / "models" / fold.name / "history.json", trained.history)
-    is_first = fold.index == plan.folds[0].index
-    path = folder / "inspection" / f"{fold.name}.npz"
-    save_inspection(path, model, trained.inputs, embed=is_first)
-
-
-def _header(plan: Plan, device: torch.device) -> dict[str, Any]:
-    """All of results.json that is known before training."""
-    experiment, windows = plan.experiment, plan.dataset.windows
-    return {
-        "name": experiment.title,
-        "method": experiment.method.name(),
-        "dataset": experiment.data.name(),
-        "protocol": experiment.protocol.name(),
-        "budget": experiment.budget,
-        **disclose(plan),
-        "classes": list(plan.dataset.task.classes),
-        "label_rule": plan.dataset.label_rule,
-        "data": {
-            "fingerprint": plan.store.fingerprint,
-            "subjects": len(np.unique(windows.code("subject"))),
-            "trials": len(np.unique(windows.trial)),
-            "windows": len(windows),
-            "electrodes": list(plan.dataset.task.electrodes),
-            "preprocessing": plain(plan.store.preprocessing),
-            "notes": list(plan.store.notes),
-        },
-        "device": device.type,
-        "versions": {"emo_ssl": __version__, "python": python_version()} | {name: version(name) for name in _PACKAGES},
-        "config": experiment.config(),
-    }
-
-
-def _windows_to_train_on(plan: Plan, keys: dict[str, list[str]]) -> int:
-    """Over the unfinished stages that run on signals; those after a transform cost little."""
-    total, fold = 0, plan.folds[0]
-    for position, stage in enumerate(takewhile(lambda stage: isinstance(stage, Training), plan.stages)):
-        assert isinstance(stage, Training)
-        to_train = {fold_keys[position] for fold_keys in keys.values()}
-        n_unfinished = sum(not is_finished(plan.stage_folder(stage, key)) for key in to_train)
-        train, _ = plan.loaders(stage, plan.split(fold), fold.seed)
-        total += n_unfinished * stage.settings.epochs * sum(index.size for index in train.steps)
-    return total
+def _waves(jobs: list[FoldJob]) -> list[list[FoldJob]]:
+    """Of the folds that share a pretraining one goes first, so that the others hold no GPU while they wait for it."""
+    leaders = {job.first_to_train or job: job for job in reversed(jobs)}
+    leading = set(leaders.values())
+    return [[job for job in jobs if job in leading], [job for job in jobs if job not in leading]]

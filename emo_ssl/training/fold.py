@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 import torch
-from lightning import Callback
 
 from emo_ssl.data.split import Split
 from emo_ssl.data.windows import Windows
+from emo_ssl.errors import UserError
 from emo_ssl.inference.network import Network, task_after, transformed
 from emo_ssl.methods.base import Training
+from emo_ssl.methods.modules import is_out_of_memory
 from emo_ssl.training.callbacks import Row, seed_torch
+from emo_ssl.training.devices import memory_advice
+from emo_ssl.training.displays import Display
 from emo_ssl.training.fitting import fit_stage
 from emo_ssl.training.inheritance import inherit
 from emo_ssl.training.plan import Fold, Plan
@@ -32,9 +35,9 @@ def train_fold(
     keys: Sequence[str],
     device: torch.device,
     report: Callable[[str, Row], None],
-    displays: Callable[[str], Sequence[Callback]],
+    displays: Callable[[str], Sequence[Display]],
 ) -> TrainedFold:
-    split, task = plan.split(fold), plan.dataset.task
+    experiment, split, task = plan.experiment, plan.split(fold), plan.dataset.task
     modules: list[Any] = []
     history = {}
     for position, (stage, key) in enumerate(zip(plan.stages, keys, strict=True)):
@@ -44,16 +47,24 @@ def train_fold(
             module = stage.build(plan.task(stage, task), previous)
             if plan.saved and position == 0:
                 inherit(module, plan.saved)
-            history[stage.name] = fit_stage(
-                stage.name,
-                module,
-                plan.loaders(stage, split, fold.seed),
-                plan.stage_folder(stage, key),
-                device=device,
-                precision=plan.experiment.precision,
-                report=partial(report, stage.name),
-                displays=displays(stage.name),
-            )
+            try:
+                history[stage.name] = fit_stage(
+                    stage.name,
+                    module,
+                    plan.loaders(stage, split, fold.seed),
+                    plan.stage_folder(stage, key),
+                    device=device,
+                    precision=experiment.precision,
+                    report=partial(report, stage.name),
+                    displays=displays(stage.name),
+                    n_ranks=plan.n_ranks(stage),
+                    compile=experiment.compile,
+                    data_on_device=experiment.data_on_device,
+                )
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    raise UserError(memory_advice(experiment, stage, device)) from error
+                raise
             modules.append(module)
         else:
             split.guard(split.train, split.validation)

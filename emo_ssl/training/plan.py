@@ -70,6 +70,12 @@ class Plan:
         if max(chosen) >= self.n_folds:
             raise UserError(f"There is no fold {max(chosen)}: this protocol has folds 0 to {self.n_folds - 1}.")
         self.folds = [Fold(seed, index, splits[index]) for seed in experiment.seeds for index in chosen]
+        self._keys: dict[str, list[str]] = {}
+        if experiment.devices > 1 and all(self.n_ranks(stage) == 1 for stage in self.stages):
+            raise UserError(
+                f"devices={experiment.devices} shares a pretraining, and this run has none. "
+                "To train folds side by side, use launcher=local."
+            )
         self._rehearse()
         if saved:
             for index in chosen:
@@ -92,14 +98,27 @@ class Plan:
     def task(self, stage: Stage, task: Task) -> Task:
         return self.source.task if self.source and isinstance(stage, Training) and stage.pretraining else task
 
+    def n_ranks(self, stage: Stage) -> int:
+        """The processes that share this stage."""
+        is_shared = isinstance(stage, Training) and stage.pretraining and stage.settings.epochs
+        return self.experiment.devices if is_shared else 1
+
     def loaders(self, stage: Training, split: Split, seed: int) -> tuple[TrainingLoader, Loader | None]:
         try:
-            return stage.loaders(split, seed, (self.source.train, self.source.validation) if self.source else None)
+            loaders = stage.loaders(split, seed, (self.source.train, self.source.validation) if self.source else None)
+            if 0 < (n_steps := len(loaders[0])) < self.n_ranks(stage):
+                raise UserError(f"each device needs a batch, and an epoch has {n_steps}. Lower devices.")
+            return loaders
         except UserError as error:
             raise UserError(f"{self.experiment.method.name()} cannot {stage.name} here: {error}") from error
 
     def keys(self, fold: Fold) -> list[str]:
         """One per stage: a digest of all that determines its weights. Raises if a stage cannot run."""
+        if fold.name not in self._keys:
+            self._keys[fold.name] = self._work_out_keys(fold)
+        return self._keys[fold.name]
+
+    def _work_out_keys(self, fold: Fold) -> list[str]:
         split, keys = self.split(fold), [self.saved.checksum if self.saved else ""]
         for stage in self.stages:
             task = self.task(stage, self.dataset.task)
@@ -113,17 +132,8 @@ class Plan:
                 seen, task = [split.train.without_labels()], replace(task, classes=())
             described = vars(stage) | {"module": class_path(stage.module)}
             data = [windows.digest() if windows else None for windows in seen]
-            keys.append(
-                digest(
-                    keys[-1],
-                    described,
-                    asdict(task),
-                    data,
-                    fold.seed,
-                    self.experiment.precision,
-                    code_digest(*code),
-                )
-            )
+            arithmetic = [self.experiment.precision, self.n_ranks(stage)]
+            keys.append(digest(keys[-1], described, asdict(task), data, fold.seed, arithmetic, code_digest(*code)))
         return keys[1:]
 
     def stage_folder(self, stage: Stage, key: str) -> Path:

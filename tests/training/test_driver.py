@@ -105,3 +105,19 @@ def test_cross_dataset_pretrains_on_the_source_through_the_tested_cap(experiment
     assert train.windows.store is not plan.store and train.windows.shape == (14, 128)
     assert len({plan.keys(fold)[0] for fold in plan.folds}) == 1
     assert run(*overrides.split(), "folds=[0]")[0]["protocol"] == "cross_dataset"
+
+
+@pytest.mark.parametrize("protocol", ["subject_kfold", "train_all"])
+def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, monkeypatch, protocol):
+    settings = ["method=de_linear", f"protocol={protocol}", "seeds=[0,1]", "folds=[0]"]
+    first, folder = run(*settings)
+    files = [folder / "predictions.csv", folder / "models" / "seed1_fold0" / "weights.safetensors"]
+    contents = [path.read_bytes() for path in files]
+    with monkeypatch.context() as patch:
+        patch.delattr("emo_ssl.training.jobs.train_fold")
+        again, _ = run(*settings, f"output_dir={folder}", "logger=csv")
+    assert again["metrics"] == first["metrics"] and files[0].read_bytes() == contents[0]
+    assert "val_loss" in (folder / "logs" / "seed1_fold0.csv").read_text()
+    files[1].write_bytes(b"damaged")
+    run(*settings, f"output_dir={folder}")
+    assert [path.read_bytes() for path in files] == contents

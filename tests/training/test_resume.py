@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 import sys
@@ -60,6 +61,17 @@ def test_a_stage_continues_with_its_optimiser_and_schedule(run, tmp_path, monkey
         run(*settings)
     assert outputs(run(*settings)[1]) == outputs(uninterrupted)
     assert f"{stage}: continuing after" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_interrupts_the_run_and_leaves_the_handlers_as_they_were(run, monkeypatch, stop):
+    before = signal.getsignal(stop)
+    if before == signal.SIG_IGN:
+        pytest.skip("this process was started with the signal ignored")
+    monkeypatch.setattr(Epochs, "on_train_batch_end", lambda *_: os.kill(os.getpid(), stop))
+    with pytest.raises(KeyboardInterrupt):
+        run(*SETTINGS)
+    assert signal.getsignal(stop) == before
 
 
 @pytest.mark.parametrize(

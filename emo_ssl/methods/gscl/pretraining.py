@@ -1,5 +1,7 @@
 """Pretraining: groups of people who saw the same second should have the same embedding."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from torch import Tensor, nn
@@ -27,9 +29,14 @@ class GSCLPretraining(StageModule):
         self.projector = mlp([self.encoder.n_features, *settings.projector])
         self.contrast = SoftContrastiveLoss(settings.temperature, settings.alpha, settings.sharpness)
 
+    def host_work(self) -> Callable[[Tensor], Tensor] | None:
+        return partial(clip_distances, distance=self.settings.distance) if self.settings.alpha else None
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """batch.x is (clips, 2 * group_size, electrodes, samples)."""
-        distances = clip_distances(batch.x, self.settings.distance) if self.settings.alpha else None
+        distances = batch.derived
+        if distances is None and (measure := self.host_work()):  # under a plain Trainer
+            distances = measure(batch.x)
         groups = pair_at_random(batch.x)  # (clips, 2, group_size, electrodes, samples)
         groups = self.shuffle(crossover(groups) if self.settings.crossover else groups)
         members = self.projector(self.encoder.embed(groups.flatten(0, 2))).unflatten(0, groups.shape[:3])

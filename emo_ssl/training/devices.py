@@ -1,0 +1,59 @@
+"""Checking the hardware before any work, and naming the setting to change when it falls short."""
+
+import os
+
+import torch
+from torch import distributed
+
+from emo_ssl.errors import UserError
+from emo_ssl.experiment import Experiment
+from emo_ssl.inference.network import choose_device
+from emo_ssl.methods.base import Stage, Training
+
+
+def device_for(experiment: Experiment) -> torch.device:
+    device, devices = choose_device(experiment.accelerator), experiment.devices
+    if device.type == "cpu" and experiment.accelerator == "auto" and os.environ.get("SLURM_JOB_GPUS"):
+        raise UserError(
+            f"Slurm gave this job a GPU, but torch {torch.__version__} cannot use it. "
+            "Install a build of torch that fits the node's driver, or set accelerator=cpu."
+        )
+    if experiment.precision == "bf16" and not _has_bf16(device):
+        raise UserError(
+            "This GPU has no bf16, which needs an NVIDIA Ampere or newer, or macOS 14. Set precision=float32."
+        )
+    if devices > 1 and (device.type == "mps" or not distributed.is_available()):
+        raise UserError(f"devices={devices} needs CUDA GPUs or CPUs, and torch.distributed. Set devices=1.")
+    if device.type == "cuda" and devices > (present := torch.cuda.device_count()):
+        raise UserError(f"devices={devices}, but torch finds {present} here. Lower it, or check CUDA_VISIBLE_DEVICES.")
+    return device
+
+
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" or torch.backends.mps.is_macos_or_newer(14, 0)
+
+
+def memory_advice(experiment: Experiment, stage: Stage, device: torch.device) -> str:
+    """What to change when `stage` runs out of memory."""
+    remedies = []
+    if setting := _batch_setting(experiment, stage):
+        remedies.append(f"lower {setting}")
+    if experiment.launcher.name() == "local":
+        remedies.append("lower launcher.workers")
+    if device.type == "cuda" and experiment.data_on_device:
+        remedies.append("set data_on_device=false")
+    if not remedies:
+        remedies.append("use a machine with more" if device.type == "cpu" else "set accelerator=cpu")
+    advice = ", or ".join(remedies)
+    return f"Stage {stage.name} ran out of {device.type.upper()} memory. {advice[0].upper()}{advice[1:]}."
+
+
+def _batch_setting(experiment: Experiment, stage: Stage) -> str | None:
+    """The key that sizes the stage's batches: the first of its sampler's settings that the method exposes."""
+    if not isinstance(stage, Training):
+        return None
+    groups = [group for group, settings in experiment.method if settings is stage.settings]
+    names = [name for name, _ in stage.sampler if hasattr(stage.settings, name)]
+    return f"method.{groups[0]}.{names[0]} (now {getattr(stage.settings, names[0])})" if groups and names else None

@@ -1,0 +1,203 @@
+"""The two jobs that a launcher runs: outlining an experiment, and training and testing one of its folds.
+
+Both carry settings only. Whichever process runs one opens the data itself.
+"""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from itertools import takewhile
+from typing import Any
+from uuid import UUID, uuid4
+
+import numpy as np
+import torch
+
+from emo_ssl.console import say
+from emo_ssl.errors import UserError
+from emo_ssl.evaluation.floors import training_majorities
+from emo_ssl.evaluation.metrics import fold_scores
+from emo_ssl.evaluation.predictions import prediction_table
+from emo_ssl.experiment import Experiment
+from emo_ssl.fingerprint import code_digest, digest
+from emo_ssl.inference.card import Card
+from emo_ssl.inference.model import Model
+from emo_ssl.methods.base import Training
+from emo_ssl.storage import exclusively, write_json
+from emo_ssl.training.devices import device_for
+from emo_ssl.training.disclosure import describe
+from emo_ssl.training.displays import CpuForecast, Display, StageProgress
+from emo_ssl.training.fitting import is_finished
+from emo_ssl.training.fold import TrainedFold, train_fold
+from emo_ssl.training.inspection import save_inspection
+from emo_ssl.training.launchers.base import Serial
+from emo_ssl.training.output import FoldFiles, FoldResult
+from emo_ssl.training.plan import Fold, Plan
+from emo_ssl.training.trackers import Tracker, tracking
+
+# With the stages' keys, these modules and their imports decide what a finished fold has written.
+_REPORTING_CODE = ("emo_ssl.training.inspection", "emo_ssl.evaluation.predictions", "emo_ssl.evaluation.floors")
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt at an experiment. Called as a job, it prepares the data and returns its Outline."""
+
+    experiment: Experiment = field(compare=False)
+    attempt: UUID = field(default_factory=uuid4)
+
+    def __str__(self) -> str:
+        return self.experiment.folder_name
+
+    def __call__(self) -> "Outline":
+        if self.experiment.launcher.trains_here:
+            device_for(self.experiment)  # before the wait for the data
+        opened = open_run(self)
+        plan, jobs = opened.plan, []
+        keys = {fold.name: plan.keys(fold) for fold in plan.folds}
+        for fold in plan.folds:
+            first = plan.stage_folder(plan.stages[0], keys[fold.name][0])
+            to_train = first.name if isinstance(plan.stages[0], Training) and not is_finished(first) else None
+            jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(fold), to_train))
+        return Outline(opened.header, digest(self.experiment.identity, plan.store.fingerprint, keys), jobs)
+
+
+@dataclass(frozen=True)
+class Outline:
+    """All that the process which hands out the folds needs to know."""
+
+    header: dict[str, Any]
+    identity: str
+    jobs: list["FoldJob"]
+
+
+@dataclass(frozen=True)
+class FoldJob:
+    run: Run
+    name: str
+    seed: int
+    index: int
+    stamp: str  # a digest of all that determines the fold's files
+    first_to_train: str | None  # its first stage if that is unfinished, which other folds may share
+
+    def __str__(self) -> str:
+        return f"{self.run}-{self.name}"
+
+    @property
+    def title(self) -> str:
+        return f"Seed {self.seed}, fold {self.index}"
+
+    @property
+    def files(self) -> FoldFiles:
+        return FoldFiles(self.run.experiment.output_folder, self.name, self.stamp)
+
+    def __call__(self) -> FoldResult:
+        opened = open_run(self.run)
+        fold = next((fold for fold in opened.plan.folds if fold.name == self.name), None)
+        if fold is None or opened.stamp(fold) != self.stamp:
+            raise UserError("The code or the data changed after this run was started. Start it again.")
+        with exclusively(self.files.lock, "running the same fold"):
+            return self.files.load() or self._train_and_test(opened, fold)
+
+    def log_again(self, header: dict[str, Any], result: FoldResult) -> None:
+        """Show a finished fold to the logger, which may have been another, or have failed, when the fold ran."""
+        with self._tracking(header | {"device": result.device}) as tracker:
+            for stage, rows in result.history.items():
+                for row in rows:
+                    tracker.log_epoch(stage, row)
+            _log_test(tracker, result, tuple(header["classes"]))
+
+    def _train_and_test(self, opened: "OpenRun", fold: Fold) -> FoldResult:
+        plan, device, classes = opened.plan, opened.device, opened.plan.dataset.task.classes
+        header = opened.header | {"device": device.type}
+        say(self.title)
+        with self._tracking(header) as tracker:
+            trained = train_fold(plan, fold, plan.keys(fold), device, tracker.log_epoch, opened.displays)
+            self._save_model(plan, fold, trained, self._origin(header))
+            test = trained.inputs.test
+            probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
+            table = prediction_table(fold.seed, fold.index, test, probabilities, classes)
+            scores = fold_scores(table, classes) if len(test) else {}
+            result = FoldResult(table, scores, _record(plan, fold), trained.history, device.type)
+            self.files.save(result)
+            _log_test(tracker, result, classes)
+        if scores:
+            say(f"  test: {scores['accuracy']:.1%}")
+        return result
+
+    def _save_model(self, plan: Plan, fold: Fold, trained: TrainedFold, origin: dict[str, Any]) -> None:
+        card = Card.of(
+            plan.experiment.method,
+            plan.dataset.task,
+            fold.full_split,
+            alignment=plan.experiment.alignment,
+            electrodes=plan.store.electrodes,
+            seen_before=plan.seen_before,
+            origin=origin,
+        )
+        model = Model(card, trained.network)
+        model.save(self.files.model)
+        write_json(self.files.model / "history.json", trained.history)
+        save_inspection(self.files.inspection, model, trained.inputs, embed=fold.index == plan.folds[0].index)
+
+    def _origin(self, header: dict[str, Any]) -> dict[str, Any]:
+        flat = {key: value for key, value in header.items() if not isinstance(value, dict)}
+        return flat | {"seed": self.seed, "fold": self.index}
+
+    def _tracking(self, header: dict[str, Any]) -> AbstractContextManager[Tracker]:
+        return tracking(self.run.experiment, self.name, self._origin(header) | {"settings": header["config"]})
+
+
+class OpenRun:
+    """What the jobs of one run share when they meet in one process."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.plan = Plan(experiment)
+        self.header = describe(self.plan)
+
+    @cached_property
+    def device(self) -> torch.device:
+        return device_for(self.plan.experiment)
+
+    def stamp(self, fold: Fold) -> str:
+        plan = self.plan
+        return digest(plan.experiment.identity, plan.store.fingerprint, plan.keys(fold), code_digest(*_REPORTING_CODE))
+
+    def displays(self, stage: str) -> list[Display]:
+        return [StageProgress(stage), self._forecast]
+
+    @cached_property
+    def _forecast(self) -> Display:
+        experiment = self.plan.experiment
+        is_slow = self.device.type == "cpu" and experiment.budget == "paper"
+        alone = isinstance(experiment.launcher, Serial)
+        return CpuForecast(_windows_to_train_on(self.plan)) if is_slow and alone else Display()
+
+
+@lru_cache(maxsize=1)
+def open_run(run: Run) -> OpenRun:
+    return OpenRun(run.experiment)
+
+
+def _log_test(tracker: Tracker, result: FoldResult, classes: tuple[str, ...]) -> None:
+    if result.scores:
+        tracker.log_test(result.scores, result.predictions, classes)
+
+
+def _record(plan: Plan, fold: Fold) -> dict[str, Any]:
+    split = plan.split(fold)
+    sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
+    record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
+    return record | training_majorities(split, plan.dataset.task.classes)
+
+
+def _windows_to_train_on(plan: Plan) -> int:
+    """Over the unfinished stages that run on signals; those after a transform cost little."""
+    total, fold = 0, plan.folds[0]
+    for position, stage in enumerate(takewhile(lambda stage: isinstance(stage, Training), plan.stages)):
+        assert isinstance(stage, Training)
+        to_train = {plan.keys(each)[position] for each in plan.folds}
+        n_unfinished = sum(not is_finished(plan.stage_folder(stage, key)) for key in to_train)
+        train, _ = plan.loaders(stage, plan.split(fold), fold.seed)
+        total += n_unfinished * stage.settings.epochs * sum(index.size for index in train.steps)
+    return total

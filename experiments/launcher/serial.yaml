@@ -1,0 +1,1 @@
+_target_: emo_ssl.training.launchers.base.Serial

@@ -1,0 +1,128 @@
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from emo_ssl import UserError
+from emo_ssl.training import jobs
+from emo_ssl.training.driver import _waves, run_experiments
+from emo_ssl.training.launchers import local, slurm
+from emo_ssl.training.launchers.base import Needs
+from emo_ssl.training.launchers.local import Local
+from emo_ssl.training.launchers.slurm import Slurm
+
+SHARED_PRETRAINING = ["method=simclr", "protocol=loso", "protocol.pretrain_folds=2", "folds=[0,1,7]"]
+FAKE_SLURM = Slurm(executor="local")
+
+
+def outcomes_of(launcher, folder, *actions):
+    class Chore(str):  # local, so that a worker needs neither this module nor torch, and starts at once
+        def __call__(self):
+            if self == "refuse":
+                raise UserError("Too large. Lower it.")
+            if self == "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self == "crash":
+                raise KeyError("bug")
+            return self
+
+    return dict(launcher.train(map(Chore, actions), Needs("cpu", 1, folder)))
+
+
+@pytest.fixture(autouse=True)
+def workers_like_this_process(monkeypatch, request):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))  # threads change the rounding
+    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
+    monkeypatch.setattr(slurm, "ASK_SLURM_EVERY_S", 0.1)
+
+
+def written(folder):
+    results = json.loads((folder / "results.json").read_bytes())
+    files = [folder / "predictions.csv", *sorted(folder.glob("models/*/*"))]
+    return results | {"config": None}, [(path.relative_to(folder), path.read_bytes()) for path in files]
+
+
+def test_local_workers_write_what_a_serial_run_does_and_train_each_stage_once(run, experiment, tmp_path):
+    _, serial = run(*SHARED_PRETRAINING, f"cache_dir={tmp_path / 'serial'}")
+    changes = ["seeds=[0]", "method.finetune.lr=1e30"]
+    spread = [experiment(*SHARED_PRETRAINING, "launcher=local", "launcher.workers=2", change) for change in changes]
+    _, failure = run_experiments(spread)
+    assert written(spread[0].output_folder) == written(serial)
+    assert isinstance(failure, UserError) and str(failure).startswith("Stage classify diverged")
+    logs = "".join(path.read_text() for path in tmp_path.glob("cache/jobs/*/*.log"))
+    assert (logs.count("pretrain: "), logs.count("pretrain: already trained")) == (6, 4) and "Waiting" not in logs
+
+
+def test_a_submitted_run_writes_what_a_serial_one_does_and_the_submitter_opens_no_data(run, monkeypatch, tmp_path):
+    settings = ["method=de_linear", "folds=[0]"]
+    _, serial = run(*settings)
+    monkeypatch.delattr(jobs, "Plan")
+    shutil.rmtree(tmp_path / "cache" / "stages")
+    assert written(run(*settings, "launcher=slurm", "launcher.executor=local")[1]) == written(serial)
+
+
+def test_where_a_run_happens_is_no_part_of_its_identity(experiment):
+    places = ["launcher=serial", "launcher=local", "launcher=slurm", "compile=true", "data_on_device=false"]
+    assert len({experiment(place).identity for place in places}) == 1
+    assert experiment("devices=2").identity != experiment().identity
+
+
+def test_folds_that_share_a_pretraining_wait_for_the_first_of_them():
+    folds = [jobs.FoldJob(None, "", 0, index, "", stage) for index, stage in enumerate(["a", "a", None, "b", None])]
+    assert [[job.index for job in wave] for wave in _waves(folds)] == [[0, 2, 3, 4], [1]]
+
+
+def test_a_fold_refuses_to_run_on_code_that_changed_while_it_waited(experiment, monkeypatch):
+    job = jobs.Run(experiment("method=de_linear"))().jobs[0]
+    monkeypatch.setattr(jobs, "code_digest", lambda *_: "edited")
+    with pytest.raises(UserError, match="changed after this run was started"):
+        job()
+
+
+def test_a_submitted_job_that_fails_in_any_way_gives_a_short_error_and_spares_the_others(tmp_path):
+    outcomes = outcomes_of(FAKE_SLURM, tmp_path, "refuse", "die", "crash", "work")
+    assert outcomes.pop("work") == "work" and all(isinstance(error, UserError) for error in outcomes.values())
+    assert str(outcomes["refuse"]) == "Too large. Lower it."
+    assert "cancelled or killed" in str(outcomes["die"]) and "KeyError: 'bug'" in str(outcomes["crash"])
+
+
+def test_a_local_worker_that_fails_gives_a_short_error(tmp_path):
+    assert str(outcomes_of(Local(workers=2), tmp_path, "refuse", "work")["refuse"]) == "Too large. Lower it."
+    with pytest.raises(UserError, match=r"killed.*launcher\.workers \(now 2\)"):
+        outcomes_of(Local(workers=2), tmp_path, "die", "work")
+
+
+def test_each_local_worker_gets_its_own_gpus(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 5)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "7,6,3,2,0")
+    assert local._gpu_groups(1) == ["7", "6", "3", "2", "0"]
+
+    def meet():  # both workers must be at it, or one could take both jobs
+        (tmp_path / f"{os.getpid()}.here").touch()
+        for _ in range(6000):
+            time.sleep(0.01 * (len(list(tmp_path.glob("*.here"))) < 2))
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+    assert {gpus for _, gpus in Local().train([meet, meet], Needs("cuda", 2, tmp_path))} == {"7,6", "3,2"}
+
+
+@pytest.mark.parametrize(
+    ("accelerator", "offered", "gres"),
+    [("auto", "gpu:a100:4", "gpu:a100:2"), ("auto", "(null)", None), ("cuda", "", "gpu:a100:2"), ("cpu", "gpu", None)],
+)
+def test_slurm_is_asked_for_what_the_settings_say(experiment, monkeypatch, tmp_path, accelerator, offered, gres):
+    typed = ["launcher.gpu_type=a100", "launcher.hours=1.5", "launcher.memory_gb=8", "+launcher.sbatch.qos=long"]
+    launcher, needs = experiment("launcher=slurm", *typed).launcher, Needs(accelerator, 2, tmp_path)
+    monkeypatch.setattr("shutil.which", lambda name: name)
+    monkeypatch.setattr(subprocess, "run", lambda *_, **__: SimpleNamespace(stdout=offered))
+    script = launcher._executor(needs, "big", launcher._n_gpus(needs))._make_submission_file_text("true", "")
+    options = dict(line[len("#SBATCH --") :].split("=") for line in script.splitlines() if line.startswith("#SBATCH"))
+    expected = {"partition": "big", "time": "90", "mem": "8192M", "qos": "long", "gres": gres, "wckey": None}
+    assert {name: options.get(name) for name in expected} == expected
