@@ -67,7 +67,8 @@ class Shortcut(nn.Conv2d):
         self.steps = stride
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(x[..., :: self.steps[0], :: self.steps[1]])
+        # Pooling over one value is slicing, but its gradient keeps channels last, for every layer upstream too.
+        return super().forward(F.avg_pool2d(x, 1, self.steps))
 
 
 def mlp(widths: Sequence[int], dropout: float = 0.0) -> nn.Sequential:

@@ -2,21 +2,43 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from emo_ssl.methods.layers import BatchNorm2d, Shortcut
 from emo_ssl.methods.modules import Encoder
 
 # Per stage of two blocks: (width multiplier, kernel, stride along electrodes). Every stage halves time.
 STAGES = ((1, 15, 2), (2, 11, 2), (4, 7, 1), (8, 3, 1))
+LONGEST_ALONG_WIDTH = 11  # taps; beyond, oneDNN's weight gradient is three times faster along the height
+
+
+class AxisConv(nn.Conv2d):
+    """A convolution of (batch, planes, time, electrodes). Its kernel and stride are given as (electrodes, time).
+
+    A CPU vectorises along the width, where the deep stages' two or four time steps would leave it half idle.
+    """
+
+    def __init__(self, n_in: int, n_out: int, kernel: tuple[int, int], stride: tuple[int, int]) -> None:
+        super().__init__(n_in, n_out, kernel, stride, (kernel[0] // 2, kernel[1] // 2), bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and self.kernel_size[0] > LONGEST_ALONG_WIDTH:
+            return _transposed(super().forward(_transposed(x)))
+        return F.conv2d(x, _transposed(self.weight), None, self.stride[::-1], self.padding[::-1])
+
+
+def _transposed(x: Tensor) -> Tensor:
+    """Height for width, with channels last. `reshape` resets the strides of axes of size 1, which decide the format."""
+    n, planes, height, width = x.shape
+    return x.permute(0, 3, 2, 1).reshape(-1).view(n, width, height, planes).permute(0, 3, 1, 2)
 
 
 def _conv_norm(n_in: int, n_out: int, kernel: tuple[int, int], stride: tuple[int, int]) -> list[nn.Module]:
-    padding = (kernel[0] // 2, kernel[1] // 2)
-    return [nn.Conv2d(n_in, n_out, kernel, stride, padding, bias=False), BatchNorm2d(n_out)]
+    return [AxisConv(n_in, n_out, kernel, stride), BatchNorm2d(n_out)]
 
 
 class ResidualBlock(nn.Module):
-    """(batch, n_in, electrodes, time) -> (batch, n_out, electrodes / stride[0], time / stride[1])"""
+    """(batch, n_in, time, electrodes) -> (batch, n_out, time / stride[1], electrodes / stride[0])"""
 
     def __init__(self, n_in: int, n_out: int, kernel: int, stride: tuple[int, int] = (1, 1)) -> None:
         super().__init__()
@@ -26,7 +48,9 @@ class ResidualBlock(nn.Module):
             *_conv_norm(n_out, n_out, (kernel, 1), (stride[0], 1)),
         )
         reshapes = n_in != n_out or stride != (1, 1)
-        self.shortcut = nn.Sequential(Shortcut(n_in, n_out, stride), BatchNorm2d(n_out)) if reshapes else nn.Identity()
+        self.shortcut = (
+            nn.Sequential(Shortcut(n_in, n_out, stride[::-1]), BatchNorm2d(n_out)) if reshapes else nn.Identity()
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         return (self.residual(x) + self.shortcut(x)).relu_()
@@ -37,8 +61,8 @@ class ResNetEncoder(Encoder):
         super().__init__()
         layers = [
             *_conv_norm(1, width, (1, 9), (1, 2)),
-            nn.ReLU(inplace=True),
-            nn.MaxPool2d((1, 3), (1, 2), (0, 1)),
+            nn.MaxPool2d((3, 1), (2, 1), (1, 0)),
+            nn.ReLU(inplace=True),  # commutes with the pooling, and has half the values after it
         ]
         self.n_features = width
         for multiplier, kernel, electrode_stride in STAGES:
@@ -48,4 +72,4 @@ class ResNetEncoder(Encoder):
         self.layers = nn.Sequential(*layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def embed(self, x: Tensor) -> Tensor:
-        return self.layers(x.unsqueeze(1)).mean(dim=(2, 3))
+        return self.layers(_transposed(x.unsqueeze(1))).mean(dim=(2, 3))
