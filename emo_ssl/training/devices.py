@@ -13,7 +13,8 @@ from emo_ssl.methods.base import Stage, Training
 
 def device_for(experiment: Experiment) -> torch.device:
     device, devices = choose_device(experiment.accelerator), experiment.devices
-    if device.type == "cpu" and experiment.accelerator == "auto" and os.environ.get("SLURM_JOB_GPUS"):
+    was_given_a_gpu = os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0"
+    if device.type == "cpu" and experiment.accelerator == "auto" and was_given_a_gpu:
         raise UserError(
             f"Slurm gave this job a GPU, but torch {torch.__version__} cannot use it. "
             "Install a build of torch that fits the node's driver, or set accelerator=cpu."

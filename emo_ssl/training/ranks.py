@@ -39,6 +39,7 @@ def run_in_ranks(
     """Call `work(tell, rank)` in each rank. What rank 0 tells arrives here, and so does any rank's error."""
     context = get_context("loky")  # unlike spawn, it needs no importable main module and works in a joblib worker
     n_threads = max(1, torch.get_num_threads() // n_ranks)
+    quiet = {"TORCH_CPP_LOG_LEVEL": os.environ.get("TORCH_CPP_LOG_LEVEL", "ERROR")}  # DDP's advice is not for users
     processes, connections = [], []
     scratch_dir.mkdir(exist_ok=True)
     with TemporaryDirectory() as meeting_place:
@@ -49,7 +50,7 @@ def run_in_ranks(
                 ours, theirs = context.Pipe()
                 with theirs:
                     arguments = (theirs, Path(meeting_place), rank, n_ranks, device, n_threads)
-                    process = context.Process(target=_be_rank, args=arguments)
+                    process = context.Process(target=_be_rank, args=arguments, env=quiet)
                     process.start()
                 processes.append(process)
                 connections.append(ours)

@@ -103,6 +103,7 @@ def _quiet_lightning() -> Iterator[None]:
     levels = [logger.level for logger in loggers]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="lightning")
+        warnings.filterwarnings("ignore", "Grad strides do not match")  # DDP's, about axes of length 1
         try:
             for logger in loggers:
                 logger.setLevel(logging.ERROR)

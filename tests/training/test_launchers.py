@@ -92,6 +92,13 @@ def test_a_submitted_job_that_fails_in_any_way_gives_a_short_error_and_spares_th
     assert "cancelled or killed" in str(outcomes["die"]) and "KeyError: 'bug'" in str(outcomes["crash"])
 
 
+def test_a_job_inherits_where_the_cluster_is_but_not_the_job_that_submits_it(monkeypatch, tmp_path):
+    monkeypatch.setenv("SLURM_CONF", "theirs.conf")
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "1")
+    inherited = [lambda: [name for name in os.environ if name.startswith("SLURM_")]]
+    assert [names for _, names in FAKE_SLURM.train(inherited, Needs("cpu", 1, tmp_path))] == [["SLURM_CONF"]]
+
+
 def test_a_local_worker_that_fails_gives_a_short_error(tmp_path):
     assert str(outcomes_of(Local(workers=2), tmp_path, "refuse", "work")["refuse"]) == "Too large. Lower it."
     with pytest.raises(UserError, match=r"killed.*launcher\.workers \(now 2\)"):

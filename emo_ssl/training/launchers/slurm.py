@@ -1,15 +1,17 @@
 """Folds as the tasks of a Slurm job array, through submitit."""
 
+import os
 import pickle
 import shutil
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from getpass import getuser
-from typing import Any, ClassVar, Literal
+from io import StringIO
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
@@ -28,7 +30,7 @@ class Slurm(Launcher):
     gpu_type: str | None = None
     cpus: PositiveInt = 4
     memory_gb: PositiveFloat | None = None
-    hours: PositiveFloat = 12
+    hours: Annotated[float, Field(ge=0.1)] = 12  # the warning comes minutes before the end, and must find Python up
     requeues: NonNegativeInt = 20
     workers: PositiveInt = 32
     setup: tuple[str, ...] = ()
@@ -53,7 +55,7 @@ class Slurm(Launcher):
     def _run(self, jobs: list[Job], needs: Needs, purpose: str, partition: str | None, n_gpus: int) -> Outcomes[Job]:
         for first in range(0, len(jobs), LONGEST_ARRAY):
             array = jobs[first : first + LONGEST_ARRAY]
-            with _short_refusals():
+            with _submitting():
                 tasks = self._executor(needs, partition, n_gpus).map_array(_Resumable(), array)
             pending = dict(zip(tasks, array, strict=True))
             try:
@@ -158,12 +160,15 @@ def _ask(command: str, *options: str) -> str | None:
 
 
 @contextmanager
-def _short_refusals() -> Iterator[None]:
+def _submitting() -> Iterator[None]:
     from submitit.core.utils import FailedJobError
     from submitit.helpers import clean_env
 
+    # Inside another job, its settings would pass to the new ones. Those that locate the cluster must stay.
+    kept = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SLURM_CLUSTERS"))}
     try:
-        with clean_env():  # inside another job, its settings would pass to the new ones
+        with clean_env(), redirect_stderr(StringIO()):  # submitit prints what it then raises
+            os.environ |= kept
             yield
     except FailedJobError as error:
         cause = " ".join(str(error).replace("sbatch: error:", "").split())
