@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
 
-from emo_ssl.data.loader import Batch
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Fitting
 from emo_ssl.methods.modules import StageModule
@@ -41,26 +40,21 @@ class Position(NamedTuple):
     step: int
     n_steps: int
     steps_per_epoch: int
-    n_windows: int  # in the last step, over all ranks; 0 when training starts
 
 
 class TellPosition(Callback):
     def __init__(self, tell: Callable[[Position], None]) -> None:
-        self.tell, self.has_started = tell, False
+        self.tell = tell
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.per_epoch = int(trainer.num_training_batches)
-        self.n_steps = (trainer.max_epochs or 0) * self.per_epoch
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self._tell(trainer)
 
-    def on_train_batch_start(self, trainer: Trainer, module: LightningModule, batch: Batch, batch_idx: int) -> None:
-        if not self.has_started:  # here, because on_train_start comes before the wait for the input scaling
-            self.has_started = True
-            self.tell(Position(trainer.global_step, self.n_steps, self.per_epoch, 0))
+    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
+        self._tell(trainer)
 
-    def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, batch_idx: int
-    ) -> None:
-        self.tell(Position(trainer.global_step, self.n_steps, self.per_epoch, batch.label.numel() * trainer.world_size))
+    def _tell(self, trainer: Trainer) -> None:
+        per_epoch = int(trainer.num_training_batches)
+        self.tell(Position(trainer.global_step, (trainer.max_epochs or 0) * per_epoch, per_epoch))
 
 
 class Epochs(Callback):

@@ -1,5 +1,6 @@
 """Checking the hardware before any work, and naming the setting to change when it falls short."""
 
+import gc
 import os
 
 import torch
@@ -34,6 +35,13 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" or torch.backends.mps.is_macos_or_newer(14, 0)
+
+
+def release_gpu_memory() -> None:
+    """A Trainer and its module refer to each other, so earlier folds and their data linger until collected."""
+    if torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
 
 
 def memory_advice(experiment: Experiment, stage: Stage, device: torch.device) -> str:

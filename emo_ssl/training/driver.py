@@ -9,14 +9,15 @@ from uuid import uuid4
 
 import pandas as pd
 
-from emo_ssl.console import progress, say
+from emo_ssl.console import duration, progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import save_results
 from emo_ssl.experiment import Experiment
 from emo_ssl.reporting.terminal import show_plan, show_results
 from emo_ssl.training import trackers
-from emo_ssl.training.devices import device_for
+from emo_ssl.training.devices import device_for, release_gpu_memory
+from emo_ssl.training.forecast import cpu_seconds
 from emo_ssl.training.jobs import FoldJob, Outline, Run, open_run
 from emo_ssl.training.launchers.base import Launcher, Needs, Serial
 from emo_ssl.training.output import FoldResult, claim
@@ -37,7 +38,7 @@ def run_experiments(experiments: Sequence[Experiment]) -> Iterator[Results | Use
     """Each one's results, or why it failed. A parallel launcher gets the folds of all of them at once."""
     for _, together in groupby(experiments, _placement):
         with sigterm_as_interrupt(), ExitStack() as held:
-            held.callback(open_run.cache_clear)  # frees the data, on the GPU too
+            held.callback(open_run.cache_clear)
             outcomes = _Launch(list(together), held).outcomes()
         yield from outcomes
 
@@ -83,6 +84,8 @@ class _Launch:
         for job, result in finished.items():
             job.log_again(header, result)
         self.finished |= finished
+        if place == "cpu" and experiment.budget == "paper" and len(finished) < len(outline.jobs):
+            _warn_of_the_wait(cpu_seconds(open_run(run).plan), self.launcher)
 
     def _train(self, jobs: list[FoldJob]) -> None:
         is_serial = isinstance(self.launcher, Serial)
@@ -98,6 +101,8 @@ class _Launch:
                     if not is_serial:
                         self._show(job, result)
                     advance()
+                open_run.cache_clear()  # a lone job may have run here, on a GPU that a worker needs next
+                release_gpu_memory()
 
     def _show(self, job: FoldJob, result: FoldResult | UserError) -> None:
         title = job.title if len(self.runs) == 1 else f"{job.run}. {job.title}"
@@ -121,6 +126,16 @@ class _Launch:
         else:
             say(f"Nothing was held out, so there is no test score. Model: {folder}")
         return results
+
+
+def _warn_of_the_wait(seconds: float, launcher: Launcher) -> None:
+    if seconds > 120:
+        sooner = "if it stops early" if isinstance(launcher, Serial) else "with workers side by side"
+        say(
+            f"On this CPU, budget=paper will take about {duration(seconds)}, less {sooner}.\n"
+            "budget=quick takes minutes. Ctrl-C is safe: the same command continues.",
+            style="yellow",
+        )
 
 
 def _waves(jobs: list[FoldJob]) -> list[list[FoldJob]]:

@@ -1,7 +1,7 @@
 """Training one stage, unless the cache already holds it."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from emo_ssl.inference.network import serialize
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.storage import atomically, exclusively
 from emo_ssl.training.callbacks import Position, Row
-from emo_ssl.training.displays import Display
+from emo_ssl.training.displays import StageProgress
 from emo_ssl.training.ranks import run_in_ranks
 from emo_ssl.training.trainer import Fit, Tell
 
@@ -34,7 +34,6 @@ def fit_stage(
     device: torch.device,
     precision: str,
     report: Callable[[Row], None],
-    displays: Sequence[Display] = (),
     n_ranks: int = 1,
     compile: bool = False,
     data_on_device: bool = True,
@@ -53,7 +52,8 @@ def fit_stage(
             return []
 
         fit = Fit(name, module, *loaders, folder / CHECKPOINT, device, precision, n_ranks, compile, data_on_device)
-        tell = partial(_pass_on, report, displays)
+        display = StageProgress(name)
+        tell = partial(_pass_on, report, display)
         try:
             if n_ranks == 1:
                 return _train(fit, tell)
@@ -61,8 +61,7 @@ def fit_stage(
             run_in_ranks(partial(_train, fit), tell, n_ranks, device, scratch_dir=folder / "ranks")
             return _restore(module, folder)
         finally:
-            for display in displays:
-                display.close(finished=is_finished(folder))
+            display.close(finished=is_finished(folder))
 
 
 def _train(fit: Fit, tell: Tell, rank: int = 0) -> list[Row]:
@@ -73,14 +72,12 @@ def _train(fit: Fit, tell: Tell, rank: int = 0) -> list[Row]:
     return history
 
 
-def _pass_on(report: Callable[[Row], None], displays: Sequence[Display], news: Position | Row) -> None:
+def _pass_on(report: Callable[[Row], None], display: StageProgress, news: Position | Row) -> None:
     if isinstance(news, Position):
-        for display in displays:
-            display.reach(news)
+        display.reach(news)
     else:
         report(news)
-        for display in displays:
-            display.end_epoch(news)
+        display.end_epoch(news)
 
 
 def _save(module: StageModule, history: list[Row], folder: Path) -> None:

@@ -16,7 +16,6 @@ from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import is_out_of_memory
 from emo_ssl.training.callbacks import Row, seed_torch
 from emo_ssl.training.devices import memory_advice
-from emo_ssl.training.displays import Display
 from emo_ssl.training.fitting import fit_stage
 from emo_ssl.training.inheritance import inherit
 from emo_ssl.training.plan import Fold, Plan
@@ -35,7 +34,6 @@ def train_fold(
     keys: Sequence[str],
     device: torch.device,
     report: Callable[[str, Row], None],
-    displays: Callable[[str], Sequence[Display]],
 ) -> TrainedFold:
     experiment, split, task = plan.experiment, plan.split(fold), plan.dataset.task
     modules: list[Any] = []
@@ -56,7 +54,6 @@ def train_fold(
                     device=device,
                     precision=experiment.precision,
                     report=partial(report, stage.name),
-                    displays=displays(stage.name),
                     n_ranks=plan.n_ranks(stage),
                     compile=experiment.compile,
                     data_on_device=experiment.data_on_device,

@@ -6,7 +6,6 @@ Both carry settings only. Whichever process runs one opens the data itself.
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from itertools import takewhile
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -24,13 +23,11 @@ from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.methods.base import Training
 from emo_ssl.storage import exclusively, write_json
-from emo_ssl.training.devices import device_for
+from emo_ssl.training.devices import device_for, release_gpu_memory
 from emo_ssl.training.disclosure import describe
-from emo_ssl.training.displays import CpuForecast, Display, StageProgress
 from emo_ssl.training.fitting import is_finished
 from emo_ssl.training.fold import TrainedFold, train_fold
 from emo_ssl.training.inspection import save_inspection
-from emo_ssl.training.launchers.base import Serial
 from emo_ssl.training.output import FoldFiles, FoldResult
 from emo_ssl.training.plan import Fold, Plan
 from emo_ssl.training.trackers import Tracker, tracking
@@ -111,8 +108,9 @@ class FoldJob:
         plan, device, classes = opened.plan, opened.device, opened.plan.dataset.task.classes
         header = opened.header | {"device": device.type}
         say(self.title)
+        release_gpu_memory()
         with self._tracking(header) as tracker:
-            trained = train_fold(plan, fold, plan.keys(fold), device, tracker.log_epoch, opened.displays)
+            trained = train_fold(plan, fold, plan.keys(fold), device, tracker.log_epoch)
             self._save_model(plan, fold, trained, self._origin(header))
             test = trained.inputs.test
             probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
@@ -163,16 +161,6 @@ class OpenRun:
         plan = self.plan
         return digest(plan.experiment.identity, plan.store.fingerprint, plan.keys(fold), code_digest(*_REPORTING_CODE))
 
-    def displays(self, stage: str) -> list[Display]:
-        return [StageProgress(stage), self._forecast]
-
-    @cached_property
-    def _forecast(self) -> Display:
-        experiment = self.plan.experiment
-        is_slow = self.device.type == "cpu" and experiment.budget == "paper"
-        alone = isinstance(experiment.launcher, Serial)
-        return CpuForecast(_windows_to_train_on(self.plan)) if is_slow and alone else Display()
-
 
 @lru_cache(maxsize=1)
 def open_run(run: Run) -> OpenRun:
@@ -189,15 +177,3 @@ def _record(plan: Plan, fold: Fold) -> dict[str, Any]:
     sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
     record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
     return record | training_majorities(split, plan.dataset.task.classes)
-
-
-def _windows_to_train_on(plan: Plan) -> int:
-    """Over the unfinished stages that run on signals; those after a transform cost little."""
-    total, fold = 0, plan.folds[0]
-    for position, stage in enumerate(takewhile(lambda stage: isinstance(stage, Training), plan.stages)):
-        assert isinstance(stage, Training)
-        to_train = {plan.keys(each)[position] for each in plan.folds}
-        n_unfinished = sum(not is_finished(plan.stage_folder(stage, key)) for key in to_train)
-        train, _ = plan.loaders(stage, plan.split(fold), fold.seed)
-        total += n_unfinished * stage.settings.epochs * sum(index.size for index in train.steps)
-    return total

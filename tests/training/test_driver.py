@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from sklearn import metrics
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import choose_device
+from emo_ssl.methods.mlp.classifier import MLPClassifier
+from emo_ssl.training import forecast
 from emo_ssl.training.plan import Plan
 
 CLASSES = ["emotion1", "emotion2", "emotion3"]
@@ -121,3 +124,12 @@ def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, 
     files[1].write_bytes(b"damaged")
     run(*settings, f"output_dir={folder}")
     assert [path.read_bytes() for path in files] == contents
+
+
+def test_the_forecast_scales_a_few_windows_up_to_every_epoch_and_fold(experiment, monkeypatch):
+    sizes, losses = [], MLPClassifier.losses
+    monkeypatch.setattr(MLPClassifier, "losses", lambda self, batch: sizes.append(len(batch.x)) or losses(self, batch))
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: sum(sizes) / 10))  # 0.1 s per window
+    plan = Plan(experiment("method=mlp", "folds=[0]", "seeds=[0,1,2]", "method.train.max_steps=null"))
+    n_windows = 3 * plan.stages[0].settings.epochs * len(plan.folds[0].full_split.train)
+    assert forecast.cpu_seconds(plan) == pytest.approx(n_windows / 10) and max(sizes) == 8
