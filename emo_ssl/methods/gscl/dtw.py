@@ -1,19 +1,27 @@
 """Dynamic time warping between the clips of a batch."""
 
+from itertools import combinations
+
 import numba
 import numpy as np
 import torch
+from numpy import uint64
 from torch import Tensor
 
 from emo_ssl.methods.gscl.settings import Distance
 
+UNREACHABLE = np.finfo(np.float32).max  # fastmath assumes that nothing is infinite
+
 
 @torch.no_grad()
 def clip_distances(x: Tensor, distance: Distance = "dtw") -> Tensor:
-    """(clips, subjects, electrodes, samples) -> (clips, clips): each subject's distances, averaged."""
+    """(clips, subjects, electrodes, samples) -> (clips, clips): each subject's distances, averaged.
+
+    They are computed on the CPU, and returned on the device of `x`.
+    """
     measure = {"dtw": pairwise_dtw, "tslearn_dtw": _tslearn_dtw, "soft_dtw": _tslearn_soft_dtw}[distance]
-    with torch.autocast(x.device.type, enabled=False):
-        return torch.stack([measure(windows) for windows in x.float().unbind(1)]).mean(dim=0).to(x.device)
+    with torch.autocast("cpu", enabled=False):
+        return torch.stack([measure(windows) for windows in x.cpu().float().unbind(1)]).mean(dim=0).to(x.device)
 
 
 def pairwise_dtw(windows: Tensor) -> Tensor:
@@ -23,39 +31,37 @@ def pairwise_dtw(windows: Tensor) -> Tensor:
     """
     n, _, n_samples = windows.shape
     # Distances ignore a common offset, and the product below would lose its digits to one.
-    points = (windows - windows.mean(dim=(0, 2), keepdim=True)).transpose(1, 2).flatten(0, 1)
-    norms, ones = points.square().sum(dim=1, keepdim=True), torch.ones_like(points[:, :1])
-    # |a - b|^2 = (-2a, |a|^2, 1) . (b, 1, |b|^2), so one product gives all of a window's costs.
-    left, right = torch.cat([-2 * points, norms, ones], dim=1), torch.cat([points, ones, norms], dim=1)
-    result = torch.zeros(n, n)
-    for i in range(n - 1):
-        costs = right[(i + 1) * n_samples :] @ left[i * n_samples : (i + 1) * n_samples].T
-        result[i, i + 1 :] = torch.from_numpy(_cheapest_paths(costs.view(-1, n_samples, n_samples).cpu().numpy()))
-    return (result + result.T).clamp(min=0).sqrt()
+    points = windows - windows.mean(dim=(0, 2), keepdim=True)
+    norms, ones = points.square().sum(dim=1, keepdim=True), torch.ones(n, 1, n_samples)
+    # |a - b|^2 = (-2a, |a|^2, 1) . (b, 1, |b|^2), so one product gives all of a pair's costs.
+    left = torch.cat([-2 * points, norms, ones], dim=1).mT.contiguous().unbind()
+    right = torch.cat([points, ones, norms], dim=1).unbind()
+    costs, result = torch.empty(n_samples, n_samples), np.zeros((n, n), np.float32)
+    for i, j in combinations(range(n), 2):  # one pair's costs stay in the cache
+        result[i, j] = result[j, i] = _cheapest_path(torch.mm(left[i], right[j], out=costs).numpy())
+    return torch.from_numpy(result).clamp(min=0).sqrt()
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
-def _cheapest_paths(costs: np.ndarray) -> np.ndarray:
-    """(pairs, samples, samples) -> (pairs,)"""
-    n_pairs, n_samples, _ = costs.shape
-    totals = np.empty(n_pairs, np.float32)
-    row, from_above = np.empty(n_samples, np.float32), np.empty(n_samples, np.float32)
-    for pair in range(n_pairs):
-        row[:] = np.cumsum(costs[pair, 0])
-        for i in range(1, n_samples):
-            # Steps from the row above do not depend on each other, so this loop is vectorised.
-            for j in range(1, n_samples):
-                from_above[j] = min(row[j], row[j - 1])
-            cost = costs[pair, i]
-            total = row[0] = row[0] + cost[0]
-            for j in range(1, n_samples):
-                total = row[j] = min(from_above[j], total) + cost[j]
-        totals[pair] = row[-1]
-    return totals
+def _cheapest_path(costs: np.ndarray) -> float:
+    """Through (samples, samples), one anti-diagonal at a time: its cells are independent, so they are vectorised."""
+    n, flat = len(costs), costs.ravel()
+    # The totals on three successive anti-diagonals. Row i is at i + 1, which leaves 0 for the border.
+    totals = np.full((3, n + 1), UNREACHABLE)
+    older, previous, current = totals[0], totals[1], totals[2]
+    older[0] = 0
+    for diagonal in range(2 * n - 1):
+        # Unsigned indices spare numba its test for negative ones, which would stop the vectoriser.
+        for i in range(uint64(max(0, diagonal - n + 1)), uint64(min(diagonal + 1, n))):
+            best = min(older[i], previous[i], previous[i + uint64(1)])
+            current[i + uint64(1)] = best + flat[uint64(diagonal) + i * uint64(n - 1)]
+        older[0] = UNREACHABLE
+        older, previous, current = previous, current, older
+    return previous[n]
 
 
 def _as_series(windows: Tensor) -> np.ndarray:
-    return windows.transpose(1, 2).cpu().numpy()
+    return windows.transpose(1, 2).numpy()
 
 
 def _tslearn_dtw(windows: Tensor) -> Tensor:
