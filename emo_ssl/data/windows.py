@@ -8,7 +8,6 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
-from numpy.lib.stride_tricks import sliding_window_view
 
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.pipeline import too_short
@@ -98,12 +97,14 @@ class Windows:
 
     def values(self, index: np.ndarray) -> np.ndarray:
         """(*index.shape, *self.shape) in one gather."""
+        from emo_ssl.data.gathering import gather_windows  # --help should not wait for numba
+
         if self.features is not None:
             return self.features[index]
-        rows = self.store.rows
-        blocks = sliding_window_view(rows, (self.length, rows.shape[1]))[:, 0]
-        values = blocks[self.store.first_row[self.trial[index]] + self.start[index]]
-        return (values if self.store.columns is None else values[..., self.store.columns]).swapaxes(-1, -2)
+        store, flat = self.store, np.ravel(index)
+        columns = np.arange(store.rows.shape[1]) if store.columns is None else store.columns
+        values = gather_windows(store.rows, store.first_row[self.trial[flat]] + self.start[flat], self.length, columns)
+        return values.reshape(*np.shape(index), *values.shape[1:])
 
     def recut(self, window_s: float, stride_s: float) -> Windows:
         """Windows of another length that stay inside the stretches which these cover.

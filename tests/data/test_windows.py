@@ -1,0 +1,23 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.designs import design
+
+
+@pytest.mark.parametrize("columns", [None, np.array([2, 0, 2])])
+@pytest.mark.parametrize("shape", [(0,), (5,), (3, 2)])
+def test_values_are_each_windows_rows_with_time_last(shape, columns):
+    windows, rng = design(), np.random.default_rng(0)
+    rows = rng.standard_normal((len(windows.store.rows), 3), np.float32)
+    windows = replace(windows, store=replace(windows.store, rows=rows, columns=columns))
+    index = rng.integers(len(windows), size=shape)
+    expected = rows[windows.first_row[index][..., None] + np.arange(windows.length)].swapaxes(-1, -2)
+    np.testing.assert_array_equal(windows.values(index), expected if columns is None else expected[..., columns, :])
+
+
+def test_a_window_beyond_the_store_is_an_error():
+    last = design()[-1:]
+    with pytest.raises(IndexError):
+        replace(last, start=last.start + 1).values(np.array([0]))
