@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: $(INSTALLED)
 
@@ -23,3 +23,16 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+TORCHEEG := benchmarks/.venv
+TORCHEEG_PYTHON ?= python3.11
+
+$(TORCHEEG)/.installed: benchmarks/torcheeg.txt constraints.txt
+	$(TORCHEEG_PYTHON) -m venv $(TORCHEEG)
+	$(TORCHEEG)/bin/pip install --quiet --disable-pip-version-check --constraint constraints.txt --requirement $<
+	$(TORCHEEG)/bin/pip install --quiet --disable-pip-version-check --no-deps torcheeg==1.1.3
+	@touch $@
+
+# ROWS="dtw gscl" picks rows; only three of them need TorchEEG.
+bench: install $(if $(filter signals entropy batches,$(or $(ROWS),signals)),$(TORCHEEG)/.installed)
+	@$(BIN)/python -m benchmarks $(ROWS)

@@ -13,7 +13,7 @@ def clip_distances(x):
     """(clips, subjects, electrodes, samples) -> (clips, clips)"""
     from tslearn.metrics import cdist_dtw
 
-    return torch.tensor(np.mean([cdist_dtw(windows.transpose(1, 2).numpy()) for windows in x.unbind(1)], axis=0))
+    return torch.tensor(np.mean([cdist_dtw(windows.mT.numpy()) for windows in x.cpu().unbind(1)], axis=0))
 
 
 def soft_loss(embeddings, distances, temperature=0.1, alpha=0.5, sharpness=1.0):
@@ -28,7 +28,7 @@ def soft_loss(embeddings, distances, temperature=0.1, alpha=0.5, sharpness=1.0):
         for other in others:
             scaled = (float(distances[anchor[0], other[0]]) - min(between)) / (max(between) - min(between))
             weights.append(1.0 if other[0] == anchor[0] else 2 * alpha / (1 + math.exp(sharpness * scaled)))
-        total = total - (torch.tensor(weights) * (cosines / temperature).log_softmax(0)).sum()
+        total = total - (cosines.new_tensor(weights) * (cosines / temperature).log_softmax(0)).sum()
     return total / len(groups)
 
 

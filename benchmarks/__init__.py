@@ -1,0 +1,1 @@
+"""Our speed beside the baselines'. See docs/performance.md."""

@@ -1,0 +1,69 @@
+"""python -m benchmarks [NAME...]: prints the Markdown table of docs/performance.md."""
+
+import os
+import platform
+import sys
+from argparse import ArgumentParser
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks import data, datasets, overhead, scoring, steps
+from benchmarks.table import HEADER
+from benchmarks.timing import CLOCK, matrix_product, medians
+
+DEFAULT = {
+    "signals": data.signals,
+    "entropy": data.entropy,
+    "batches": data.batches,
+    "dtw": steps.dtw,
+    "gscl": steps.gscl,
+    "hyperbolic": steps.hyperbolic,
+    "region": steps.region,
+    "bsp-net": steps.bsp_net,
+    "whole-run": overhead.whole_run,
+    "start-up": overhead.start_up,
+    "one-hour": scoring.one_hour,
+}
+SLOW = {
+    "ten-hours": scoring.ten_hours,
+    **{name: partial(datasets.growth, name) for name in datasets.SHAPES},
+    **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES if name != "small"},
+    "larger-than-memory": datasets.larger_than_memory,
+}
+
+
+def describe_machine():
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    cpu = next((line.partition(": ")[2] for line in lines if line.startswith("model name")), platform.machine())
+    gpu = f"; {torch.cuda.get_device_name()}" if steps.ON_GPU else ""
+    (rate,) = medians(matrix_product(), rounds=3)
+    return (
+        f"{cpu}, {torch.get_num_threads()} threads, matrix-multiply rate {rate / 1e9:.0f} GFLOP/s{gpu}. "
+        f"Python {platform.python_version()}, torch {torch.__version__}. Clock: `time.{CLOCK.__name__}`."
+    )
+
+
+def main():
+    parser = ArgumentParser(
+        prog="python -m benchmarks", epilog=f"By default: {', '.join(DEFAULT)}. On request: {', '.join(SLOW)}."
+    )
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    names, benchmarks = parser.parse_args().names or DEFAULT, DEFAULT | SLOW
+    if unknown := [name for name in names if name not in benchmarks]:
+        parser.error(f"there is no benchmark '{unknown[0]}'. {parser.epilog}")
+
+    print(f"{describe_machine()}\n\n{HEADER}", flush=True)
+    table = sys.stdout
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):  # the package's own progress messages
+        for name in names:
+            torch.manual_seed(0)
+            for row in benchmarks[name]():
+                print(row, file=table, flush=True)
+
+
+if __name__ == "__main__":
+    main()

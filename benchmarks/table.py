@@ -1,0 +1,39 @@
+"""The rows of the Markdown table."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    work: str
+    ours: str
+    baseline: str = ""
+    result: str = ""
+    target: str = ""
+    minimum: str = ""
+
+    def __str__(self):
+        return f"| {' | '.join(self)} |"
+
+
+HEADER = f"{Row(*map(str.capitalize, Row._fields))}\n|{'---|' * len(Row._fields)}"
+
+
+def duration(seconds):
+    if seconds < 1:
+        return f"{1e3 * seconds:.3g} ms"
+    return f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"
+
+
+def gigabytes(n_bytes):
+    return f"{n_bytes / 1e9:.2f} GB"
+
+
+def speedup(work, ours_s, baseline, baseline_s, target, minimum=None):
+    return Row(
+        work,
+        duration(ours_s),
+        f"{baseline}, {duration(baseline_s)}",
+        f"{baseline_s / ours_s:.1f}x",
+        f"{target:g}x",
+        f"{minimum:g}x" if minimum else "",
+    )
