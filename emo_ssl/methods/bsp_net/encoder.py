@@ -43,7 +43,7 @@ class ResidualBlock(nn.Module):
         self.norm = PlaneNorm(n_out) if last else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.residual(x) + self.shortcut(x)).relu()
+        return self.norm(self.residual(x).add_(self.shortcut(x))).relu_()
 
 
 class RegionEncoder(Encoder):

@@ -53,7 +53,7 @@ class ResidualBlock(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.residual(x) + self.shortcut(x)).relu_()
+        return self.residual(x).add_(self.shortcut(x)).relu_()
 
 
 class ResNetEncoder(Encoder):
