@@ -17,7 +17,7 @@ folds: null           # all
 label_fraction: 1.0   # share of the training and validation labels
 label_unit: window    # window | trial: how that share is drawn
 control: none         # none | shuffled_labels | shuffled_stimuli
-alignment: none       # none | zscore | euclidean: rescale each person's session by its own unlabelled data
+alignment: none       # none | zscore | euclidean | embedding: rescale each person's session by its own unlabelled data
 encoder: null         # a saved model, whose encoder is fine-tuned instead of pretraining one
 
 preprocessing:        # each method brings its own values; see docs/preprocessing.md

@@ -21,10 +21,13 @@ def launch(command: Callable[[Experiment], None]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
 
     def job(config: DictConfig) -> None:
+        if HydraConfig.get().mode == RunMode.RUN:
+            with short_errors():  # before Hydra can add a line of its own
+                return command(to_experiment(config))
         experiment = to_experiment(config)
-        if HydraConfig.get().mode == RunMode.MULTIRUN and experiment.output_dir:
+        if experiment.output_dir:
             experiment = experiment.model_copy(update={"output_dir": experiment.output_dir / experiment.folder_name})
-        command(experiment)
+        return command(experiment)
 
     with short_errors(), explained_hydra_errors():
         hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(job)()

@@ -10,7 +10,7 @@ import numpy as np
 from emo_ssl.data.store import Store
 from emo_ssl.fingerprint import code_digest, digest
 
-Alignment = Literal["none", "zscore", "euclidean"]
+Alignment = Literal["none", "zscore", "euclidean", "embedding"]
 SHRINKAGE = 1e-4  # of the mean variance, so that a flat electrode or an average reference amplifies no rounding
 
 
@@ -19,7 +19,7 @@ def align(store: Store, alignment: Alignment, scratch_dir: Path | None = None) -
 
     euclidean: the session's covariance between electrodes becomes the identity.
     """
-    if alignment == "none":
+    if alignment in ("none", "embedding"):  # the latter is a stage, after the network
         return store
     with TemporaryFile(dir=scratch_dir) as scratch:  # on disk, as the store may exceed memory
         aligned = np.asarray(np.memmap(scratch, np.float32, "w+", shape=store.rows.shape))

@@ -13,7 +13,7 @@ from emo_ssl.data.feeds import gather as gather
 from emo_ssl.data.samplers import InOrder, Sampler
 from emo_ssl.data.windows import Windows
 
-EVALUATION_BATCH_VALUES = 2**19  # inputs per forward pass: 128 of DEAP's one-second windows
+EVALUATION_BATCH_VALUES = 2**17  # inputs per forward pass on a CPU, whose caches hold no more; a GPU takes 4 times that
 
 
 class Batch(NamedTuple):
@@ -27,7 +27,8 @@ class Batch(NamedTuple):
 
 def evaluation_sampler(windows: Windows) -> Sampler:
     """Every window once, in batches sized for a forward pass."""
-    return InOrder(batch_size=max(1, EVALUATION_BATCH_VALUES // int(np.prod(windows.shape))))
+    values = EVALUATION_BATCH_VALUES * (4 if torch.accelerator.is_available() else 1)
+    return InOrder(batch_size=max(1, values // int(np.prod(windows.shape))))
 
 
 class Loader:
@@ -69,9 +70,10 @@ class TrainingLoader(Loader):
         seed: int,
         max_steps: int | None = None,
         target: Windows | None = None,
+        min_steps: int | None = None,
     ) -> None:
         self.windows, self.target = windows, target
-        self.planner, self.seed, self.max_steps = sampler, seed, max_steps
+        self.planner, self.seed, self.min_steps, self.max_steps = sampler, seed, min_steps or 0, max_steps
         self.set_epoch(0)
 
     @property
@@ -81,7 +83,10 @@ class TrainingLoader(Loader):
 
     def set_epoch(self, epoch: int) -> None:
         self.rng = np.random.default_rng([self.seed, epoch])
-        steps = self.planner.plan(self.windows, self.rng)[: self.max_steps]
+        steps = self.planner.plan(self.windows, self.rng)
+        while 0 < len(steps) < self.min_steps:
+            steps = steps + self.planner.plan(self.windows, self.rng)
+        steps = steps[: self.max_steps]
         self.steps = steps[self.rank : len(steps) - len(steps) % self.n_ranks : self.n_ranks]
 
     def shard(self, rank: int, n_ranks: int) -> Self:

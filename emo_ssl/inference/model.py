@@ -75,7 +75,7 @@ class Model:
             ) from error
         try:
             card = Card.model_validate(saved)
-            network = Network.untrained(card.method.stages(), card.task)
+            network = Network.untrained(card.method.stages_with(card.alignment), card.task)
             network.load_state_dict(safetensors.load(weights))
         except (ValidationError, RuntimeError) as error:
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "its layers differ"

@@ -22,11 +22,14 @@ if TYPE_CHECKING:
     from emo_ssl.data.windows import Windows
     from emo_ssl.methods.modules import StageModule, Transform
 
+READOUT_C = 0.01  # a strong penalty: the embedding has already been fitted to these training windows
+
 
 class Fitting(Settings):
     """How long and with which optimiser a stage trains. A method's stage settings extend it."""
 
     epochs: NonNegativeInt
+    min_steps: PositiveInt | None = None  # per epoch; few windows are passed over repeatedly
     max_steps: PositiveInt | None = None  # per epoch, so that a small budget stays small on a large dataset
     patience: PositiveInt | None = None  # epochs without a better validation score before stopping
     monitor: Literal["accuracy", "loss", "epoch"] = "accuracy"  # what picks the epoch to keep; "epoch" keeps the last
@@ -87,7 +90,7 @@ class Training:
             raise UserError("it adapts to the test subjects, and this protocol has none. Choose another method.")
         target = split.test.without_labels() if self.adapts else None
         return (
-            TrainingLoader(train, self.sampler, seed, self.settings.max_steps, target),
+            TrainingLoader(train, self.sampler, seed, self.settings.max_steps, target, self.settings.min_steps),
             Loader(validation, self.validation_sampler) if self.validates else None,
         )
 
@@ -128,6 +131,15 @@ class Method(Component):
     @abstractmethod
     def stages(self) -> list[Stage]:
         """In order; the last one's module is a Classifier. Import the modules here, not at the top."""
+
+    def stages_with(self, alignment: str) -> list[Stage]:
+        """The stages; under alignment=embedding, followed by a linear read-out of each session's z-scored embedding."""
+        if alignment != "embedding":
+            return self.stages()
+        from emo_ssl.methods.readout import SessionEmbedding
+
+        embedding = Transformation(name="embed", module=SessionEmbedding, adapts=True, shuffles_trials=True)
+        return [*self.stages(), embedding, replace(logistic_regression(READOUT_C), name="readout")]
 
     def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
         """What else a trained Network can tell about these windows, for the report: (windows, ...) arrays."""

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from os.path import commonpath
 from typing import Any
 
+from emo_ssl.experiment import INCIDENTAL
 from emo_ssl.reporting.marks import Mark, in_order, letters, words
 from emo_ssl.reporting.runs import Run
 
 BASELINE = "de_linear"
 LABEL_FRACTION = "Label fraction"
 MOST_SETTINGS_IN_A_NAME = 3
-_NOT_IN_NAMES = {"name", "output_dir", "cache_dir", "logger", "wandb", "accelerator", "label_fraction", "data", "seeds"}
+_NOT_IN_NAMES = {"name", "label_fraction", "data", "seeds", *INCIDENTAL}
 
 
 @dataclass(frozen=True, eq=False)

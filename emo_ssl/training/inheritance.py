@@ -22,11 +22,11 @@ def preprocessing_for(saved: Model, wanted: Preprocessing) -> Preprocessing:
     return wanted if saved.card.swing_microvolts is None else wanted.model_copy(update={"sfreq": rate})
 
 
-def stages_from(saved: Model, method: Method) -> list[Stage]:
+def stages_from(saved: Model, method: Method, stages: list[Stage]) -> list[Stage]:
     """The method's stages, with any pretraining cut to no epochs."""
     if type(method) is not type(saved.card.method):
         raise _mismatch(saved)
-    first, *rest = method.stages()
+    first, *rest = stages
     if isinstance(first, Training) and first.pretraining:
         untrained = first.settings.model_copy(update={"epochs": 0})
         first = replace(first, settings=untrained, sampler=InOrder(batch_size=2**31), validates=False)
@@ -52,7 +52,7 @@ def inherit(module: nn.Module, saved: Model) -> None:
     """Copy the saved encoder into `module`; from a method without one, every layer but that which names the classes."""
     donors = {type(part): part for part in saved.network.modules()}
     heirs = [part for part in module.modules() if part is not module and type(part) in donors and _holds_encoder(part)]
-    ours, theirs = (heirs[0], donors[type(heirs[0])]) if heirs else (module, saved.network.classifier)
+    ours, theirs = (heirs[0], donors[type(heirs[0])]) if heirs else (module, donors.get(type(module), saved.network))
     own, given = ours.state_dict(), theirs.state_dict()
     fitting = {name: value for name, value in given.items() if name in own and own[name].shape == value.shape}
     reshaped = [own[name] for name in own.keys() & given.keys() - fitting.keys()]

@@ -56,7 +56,9 @@ class Plan:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
         self.saved = saved = Model.load(experiment.encoder, "cpu") if experiment.encoder else None
-        self.stages = stages_from(saved, experiment.method) if saved else experiment.method.stages()
+        self.stages = experiment.method.stages_with(experiment.alignment)
+        if saved:
+            self.stages = stages_from(saved, experiment.method, self.stages)
         preprocessing = preprocessing_for(saved, experiment.preprocessing) if saved else experiment.preprocessing
         self.store = self._open_store(experiment.data, preprocessing)
         cap = saved.card.network_electrodes if saved else self.store.electrodes

@@ -9,7 +9,7 @@ from emo_ssl.console import progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Training
 from emo_ssl.storage import write_json
-from emo_ssl.training.driver import run_experiment
+from emo_ssl.training.driver import run_experiments
 from emo_ssl.training.fitting import is_finished
 from emo_ssl.training.plan import Plan
 
@@ -22,16 +22,15 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
     axes = {axis: list(dict.fromkeys(cell.point[axis] for cell in cells)) for axis in study.axes}
     described = {"name": name, "title": study.title, "axes": axes, "curve": study.curve, "probes": study.probes}
     write_json(folder / "study.json", {"format_version": FORMAT_VERSION, **described, "runs": runs})
+    placed = [cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name}) for cell in cells]
     failures = []
     with progress("runs", len(cells)) as advance:
-        for number, cell in enumerate(cells, 1):
-            say(f"\nRun {number} of {len(cells)}. {cell}", style="bold")
-            experiment = cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name})
-            try:
-                run_experiment(experiment)
-            except UserError as error:
-                failures.append(f"{cell}: {error}")
-                say(f"Failed: {error}", style="red")
+        for number, (cell, outcome) in enumerate(zip(cells, run_experiments(placed), strict=True), 1):
+            if isinstance(outcome, UserError):
+                failures.append(f"{cell}: {outcome}")
+                say(f"Failed: {failures[-1]}\n", style="red")
+            else:
+                say(f"Finished run {number} of {len(cells)}. {cell}\n", style="bold")
             advance()
     return failures
 
@@ -51,9 +50,8 @@ def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
         for stage, key in stages:
             if isinstance(stage, Training):
                 folder = plan.stage_folder(stage, key)
-                counts[
-                    stage.name, "shared" if folder in planned else "done" if is_finished(folder) else "to train"
-                ] += 1
+                state = "shared" if folder in planned else "done" if is_finished(folder) else "to train"
+                counts[stage.name, state] += 1
                 planned.add(folder)
         say(f"{cell}\n  {_listed(counts)}")
         totals += counts

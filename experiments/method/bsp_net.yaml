@@ -33,6 +33,7 @@ method:
     head: capsules  # capsules | plain
     capsules:
       planes: ${budget:128,16,8}
+      batch_norm: ${budget:false,true,true}
       primary_size: 8
       class_size: 16
       routing_rounds: 3
@@ -43,8 +44,11 @@ method:
     lr: ${budget:1e-3,3e-3,1e-3}
     lr_decay: cosine
     weight_decay: 1e-4
-    epochs: ${budget:100,15,2}
+    epochs: ${budget:100,10,2}
+    min_steps: ${budget:null,10,null}
     max_steps: ${budget:null,50,2}
+    monitor: ${budget:accuracy,epoch,accuracy}
+    blur_subjects: ${budget:false,true,true}
     patience: 10
 
 preprocessing:

@@ -10,14 +10,15 @@ method:
   reversal:
     strength: 1.0               # the value that lambda approaches; 0 for no adaptation
     steepness: 10.0             # gamma
-  keep_epoch: last              # last | best, on the validation set
   train:
     batch_size: ${budget:64,64,16}  # labelled windows; as many test windows join them
     lr: 1e-3
     lr_decay: cosine
     weight_decay: 0.0
     epochs: ${budget:100,20,2}
+    min_steps: ${budget:null,10,null}
     max_steps: ${budget:null,50,2}
+    monitor: epoch
 
 preprocessing:
   features: de

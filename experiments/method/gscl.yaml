@@ -19,13 +19,15 @@ method:
   finetune:
     hidden: ${budget:[512,256,128],[64],[8]}
     dropout: 0.5
-    blur_subjects: ${budget:false,true,true}
     batch_size: ${budget:2048,64,16}
     lr: ${budget:1e-3,3e-3,1e-3}
     lr_decay: ${budget:none,cosine,none}
     weight_decay: 0.0
     epochs: ${budget:100,15,2}
+    min_steps: ${budget:null,10,null}
     max_steps: ${budget:null,50,2}
+    monitor: ${budget:accuracy,epoch,accuracy}
+    blur_subjects: ${budget:false,true,true}
     patience: null
 
 preprocessing:

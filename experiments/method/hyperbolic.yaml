@@ -16,7 +16,7 @@ method:
     curvature: 0.1
     max_norm: 2.0       # of a tangent vector under free_radius; under poincare all have norm 1
     temperature: 0.07
-    label_weight: 0.1   # of the cross-entropy; 0 withholds the labels from pretraining
+    label_weight: ${budget:0.1,1.0,0.1}  # of the cross-entropy; 0 withholds the labels from pretraining
     head_width: ${budget:256,64,8}
     lr: ${budget:7e-4,5e-3,7e-4}
     weight_decay: 0.015
@@ -42,8 +42,12 @@ method:
     lr_decay: ${budget:halve,cosine,halve}
     lr_period: 30
     epochs: ${budget:100,15,2}
+    min_steps: ${budget:null,10,null}
     max_steps: ${budget:null,50,2}
+    monitor: ${budget:accuracy,epoch,accuracy}
+    blur_subjects: ${budget:false,true,true}
     patience: 30
 
 preprocessing:
+  band: ${budget:null,[4,45],null}
   window_s: 1.0  # one feature vector and one prediction each

@@ -15,12 +15,15 @@ method:
   region_loss_weight: 0.5      # lambda; 0 for no region loss
   train:
     batch_size: ${budget:32,64,16}
-    optimizer: adamw
+    optimizer: ${budget:adamw,adam,adamw}
     lr: ${budget:1e-3,3e-3,1e-3}
     lr_decay: cosine
-    weight_decay: 0.01
+    weight_decay: ${budget:0.01,0.02,0.01}
     epochs: ${budget:100,15,2}
+    min_steps: ${budget:null,10,null}
     max_steps: ${budget:null,50,2}
+    monitor: ${budget:accuracy,epoch,accuracy}
+    blur_subjects: ${budget:false,true,true}
     patience: ${budget:20,null,null}
 
 preprocessing:

@@ -3,11 +3,13 @@ import pytest
 import torch
 from scipy import linalg, stats
 
+from emo_ssl import Model
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.methods.augmentation import blur_subjects
 from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.training.plan import Plan
 
 READER = Synthetic(n_subjects=2, n_sessions=2, n_stimuli=3, seconds=6, extra_seconds=2)
 
@@ -33,6 +35,16 @@ def test_each_session_is_aligned_on_its_own(tmp_path, alignment, features, expec
         )
         np.testing.assert_allclose(after, expected(before.astype(float)), atol=0.03)
     assert not set(aligned.trials["digest"]) & set(store.trials["digest"])
+
+
+def test_an_embedding_is_standardised_within_each_session(run, experiment):
+    settings = ["method=de_linear", "data.n_sessions=2", "folds=[0]", "alignment=embedding"]
+    results, folder = run(*settings)
+    test = Plan(experiment(*settings)).folds[0].full_split.test
+    features, entropy = Model.load(folder).network.inputs(test).features, test.values(np.arange(len(test)))
+    for session in (test.code("recording") == each for each in set(test.code("recording"))):
+        np.testing.assert_allclose(features[session], stats.zscore(entropy[session]).reshape(-1, 70), atol=0.05)
+    assert (results["adaptation"], results["leaky"]) == ("unlabelled", False)
 
 
 @pytest.mark.parametrize("kind", ["signals", "de", "learned"])

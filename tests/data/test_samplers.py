@@ -42,6 +42,11 @@ def test_shuffled_batches_hold_every_window_once(n_windows, batch_size):
     assert max(map(len, steps)) <= min(batch_size, min(map(len, steps)) + 1)
 
 
+def test_a_short_epoch_makes_several_whole_passes():
+    steps = TrainingLoader(design()[:20], Shuffled(batch_size=8), seed=0, min_steps=7).steps
+    assert len(steps) == 9 and np.bincount(np.concatenate(steps)).tolist() == 20 * [3]
+
+
 def test_an_epoch_depends_on_its_seed_and_number_alone():
     def first_batch(seed, *epochs):
         loader = TrainingLoader(design(), Shuffled(batch_size=16), seed)

@@ -60,6 +60,8 @@ def signal():
         "method=region_transformer preprocessing.ica=true preprocessing.notch=50 preprocessing.crop=[1,null]",
         "method=gscl alignment=euclidean method.training=probe",
         "method=de_linear alignment=zscore",
+        "method=bsp_net alignment=embedding",
+        "method=hyperbolic alignment=embedding",
     ],
 )
 def test_source_files_give_the_probabilities_in_predictions_csv(run, table, overrides):

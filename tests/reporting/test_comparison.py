@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from emo_ssl.cli.studies import load_study
 from emo_ssl.reporting.comparison import leaders, pair_with_reference
 from emo_ssl.reporting.finding import find_results
 from emo_ssl.reporting.published import published_for

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from emo_ssl.methods.bsp_net.settings import CapsuleSettings
+from emo_ssl.methods.layers import BatchNorm2d
 
 
 def squash(s: Tensor) -> Tensor:
@@ -42,6 +43,8 @@ class CapsuleHead(nn.Module):
             nn.Conv2d(planes, settings.planes, 3, stride=2, padding=1),
             nn.ReLU(inplace=True),
             nn.Conv2d(settings.planes, settings.planes, 3, stride=2, padding=1),
+            # The features share a large mean, under which the class signal takes over 100 steps to surface.
+            BatchNorm2d(settings.planes, affine=False) if settings.batch_norm else nn.Identity(),
         ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         n_primary = ceil(n_rows / 4) * ceil(n_steps / 4) * settings.planes // settings.primary_size
         # At this scale the summed votes start as long as one primary capsule, on any cap and for any classes.

@@ -58,6 +58,7 @@ class PretrainSettings(ContrastSettings):
 
 class CapsuleSettings(Settings):
     planes: PositiveInt
+    batch_norm: bool
     primary_size: PositiveInt
     class_size: PositiveInt
     routing_rounds: PositiveInt

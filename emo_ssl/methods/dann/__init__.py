@@ -1,7 +1,5 @@
 """DANN (Ganin et al., 2016): features that do not tell test data from training data. See docs/methods/baselines.md."""
 
-from typing import Literal
-
 from emo_ssl.data.samplers import Shuffled
 from emo_ssl.methods.base import Method, Stage, Supervised, Training
 from emo_ssl.methods.dann.settings import NetworkSettings, ReversalSettings
@@ -12,7 +10,6 @@ class DANN(Method):
 
     network: NetworkSettings
     reversal: ReversalSettings
-    keep_epoch: Literal["last", "best"]
     train: Supervised
 
     def stages(self) -> list[Stage]:
@@ -24,7 +21,6 @@ class DANN(Method):
                 settings=self.train,
                 arguments={"network": self.network, "reversal": self.reversal},
                 sampler=Shuffled(batch_size=self.train.batch_size),
-                validates=self.keep_epoch == "best",
                 adapts=True,
             )
         ]
