@@ -1,4 +1,4 @@
-"""Preparing one DEAP subject and drawing batches from it, beside TorchEEG."""
+"""Preparing DEAP and drawing batches from it, beside TorchEEG."""
 
 import subprocess
 from contextlib import contextmanager
@@ -23,13 +23,13 @@ TORCHEEG = "TorchEEG 1.1.3"
 
 
 def signals():
-    with _one_subject() as (prepare, torcheeg):
+    with _subjects(1) as (prepare, torcheeg):
         ours, theirs = medians(timed(partial(prepare, "signals")), partial(torcheeg, "signals"), rounds=3)
     yield speedup("Prepare one DEAP subject, signals", ours, TORCHEEG, theirs, 8, 7)
 
 
 def entropy():
-    with _one_subject() as (prepare, torcheeg):
+    with _subjects(1) as (prepare, torcheeg):
         ours = timed(partial(prepare, "de"))
         ours()
         # TorchEEG takes most of a minute, so it runs once, between ours.
@@ -38,7 +38,8 @@ def entropy():
 
 
 def batches():
-    with _one_subject() as (prepare, torcheeg):
+    # One subject's epoch is 19 steps, too few to make up for starting it.
+    with _subjects(4) as (prepare, torcheeg):
         windows = prepare("signals").windows
         torcheeg("signals")
         loader = TrainingLoader(windows, Shuffled(batch_size=128), seed=0)
@@ -48,18 +49,18 @@ def batches():
             for _ in loader:
                 pass
 
-        ours, theirs = medians(timed(epoch, calls=5), partial(torcheeg, "epoch"), rounds=7)
+        ours, theirs = medians(timed(epoch, calls=2), partial(torcheeg, "epoch"), rounds=5)
     ours_rate, their_rate = (f"{len(windows) / seconds:,.0f} windows/s" for seconds in (ours, theirs))
     yield Row("Shuffled batches of 128", ours_rate, f"{TORCHEEG}, {their_rate}", f"{theirs / ours:.1f}x", "50x", "30x")
 
 
 @contextmanager
-def _one_subject():
-    """Our way to prepare it into an empty cache, and a function that returns the seconds of a TorchEEG job."""
+def _subjects(count):
+    """Our way to prepare them into an empty cache, and a function that returns the seconds of a TorchEEG job."""
     if not TORCHEEG_PYTHON.exists():
         raise SystemExit("TorchEEG is not installed. Run these rows through make bench.")
     with scratch() as folder:
-        reader = DEAP(root=write_deap(folder / "deap", subjects=1, seconds=60))
+        reader = DEAP(root=write_deap(folder / "deap", subjects=count, seconds=60))
 
         def prepare(features):
             return Dataset.of(reader, open_store(reader, Preprocessing(features=features), Path(mkdtemp(dir=folder))))

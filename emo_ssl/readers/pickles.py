@@ -19,8 +19,8 @@ class _Forbidden(Exception):
 
 
 class _DType:
-    def __init__(self, code: str, *_flags: object) -> None:
-        self.dtype = np.dtype(code)
+    def __init__(self, code: str | bytes, *_flags: object) -> None:
+        self.dtype = np.dtype(code.decode() if isinstance(code, bytes) else code)
         if self.dtype.kind not in "fiub":
             raise _Forbidden(f"an array of {self.dtype.name}")
 
@@ -66,7 +66,7 @@ _STAND_INS = {
 
 class _ArrayUnpickler(pickle.Unpickler):
     def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file, encoding="latin1")  # Python 2 stored an array's bytes as text
+        super().__init__(file, encoding="bytes")  # Python 2 stored an array's bytes as a `str`
 
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{module}.{name}".replace("numpy._core.", "numpy.core.")  # renamed in NumPy 2

@@ -80,3 +80,16 @@ def test_entropy_agrees_with_scipy_up_to_the_edges_and_despite_drift(n_samples):
 
 def test_a_flat_electrode_has_finite_entropy():
     assert np.isfinite(differential_entropy(np.zeros((1, 16)), 128, EEG_BANDS, 8)).all()
+
+
+@pytest.mark.parametrize(
+    ("band", "design"),
+    [((4, 45), ([4, 45], "bandpass")), ((1, None), (1, "highpass")), ((None, 30), (30, "lowpass"))],
+)
+@pytest.mark.parametrize("shape", [(5, 900), (40,), (2, 3, 2)])
+def test_band_pass_is_scipys_sosfiltfilt(band, design, shape):
+    signal = np.random.default_rng(0).standard_normal(shape).cumsum(axis=-1)
+    padding = min(round(3 * 128 / (band[0] or band[1])), shape[-1] - 1)
+    sections = scipy_signal.butter(4, *design, fs=128, output="sos")
+    expected = scipy_signal.sosfiltfilt(sections, signal, padtype="even", padlen=padding)
+    np.testing.assert_allclose(filters.band_pass(signal, 128, band), expected, atol=1e-9)
