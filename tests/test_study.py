@@ -37,7 +37,7 @@ def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, ca
 
 def test_a_run_that_is_refused_does_not_stop_the_others(tmp_path):
     (tmp_path / "own.yaml").write_text("title: Own\nbase: protocol=loso\naxes:\n  method: [gscl, de_linear]\n")
-    overrides = [*SMALL, f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
+    overrides = [*SMALL, "data.n_subjects=3", f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
     with pytest.raises(UserError, match=r"1 of 2 runs failed\.\nmethod: gscl: gscl cannot pretrain"):
         main(Namespace(study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False))
     assert len(list(tmp_path.glob("study/*/results.json"))) == 1

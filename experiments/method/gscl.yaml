@@ -5,7 +5,7 @@ method:
   width: ${budget:64,8,4}  # of the first stage; the encoder ends 8 times as wide
   pretrain:
     clips: 8          # P
-    group_size: 2     # Q
+    group_size: ${budget:2,2,1}  # Q; a step needs 2Q subjects
     crossover: true
     shuffle_segments: [2, 4]  # one shuffle layer each; [] for crossover alone
     projector: ${budget:[1024,2048,4096],[128,256],[16]}

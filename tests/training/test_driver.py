@@ -87,7 +87,7 @@ def test_a_diverging_loss_stops_the_run_with_its_cause(run):
 
 
 def test_an_impossible_pairing_is_refused_before_training(run, tmp_path):
-    with pytest.raises(UserError, match="gscl cannot pretrain here: it compares 4 subjects"):
+    with pytest.raises(UserError, match="gscl cannot pretrain here: it compares 2 subjects"):
         run("method=gscl", "protocol=within_subject")
     assert not (tmp_path / "cache" / "stages").exists()
 
