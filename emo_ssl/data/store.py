@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -95,6 +96,14 @@ class Store:
         """Rows that lie in a file travel to another process as its path, and all processes share one copy."""
         rows, *others = (getattr(self, field.name) for field in fields(self))
         return (Store, (rows, *others)) if self.file is None else (_mapped, (self.file, rows.shape, *others))
+
+    def release_pages(self) -> None:
+        """Stop counting the rows read so far as this process's memory. They stay in the system's file cache."""
+        mapping: Any = self.rows
+        while isinstance(mapping, np.ndarray):
+            mapping = mapping.base
+        if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            mapping.madvise(mmap.MADV_DONTNEED)
 
     def describe_trial(self, index: int) -> str:
         trial = self.trials.iloc[index]

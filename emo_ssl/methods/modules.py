@@ -21,6 +21,7 @@ from emo_ssl.methods.layers import Standardize
 from emo_ssl.methods.means import Means
 
 Output = TypeVar("Output")
+RELEASE_EVERY = 256  # batches
 
 
 class StageModule(LightningModule, ABC):
@@ -181,6 +182,8 @@ def each_batch(function: Callable[[Tensor], Output], windows: Windows, module: n
     pending = Loader(windows).steps[::-1]
     while pending:
         index = pending.pop()
+        if len(pending) % RELEASE_EVERY == RELEASE_EVERY - 1:  # or ten hours of signals would end up resident
+            windows.store.release_pages()
         try:
             # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
             with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):

@@ -25,6 +25,7 @@ def whitened(x):
 def test_each_session_is_aligned_on_its_own(tmp_path, alignment, features, expected):
     store = open_store(READER, Preprocessing(band=(4, 45), features=features), tmp_path)
     aligned = align(store, alignment)
+    aligned.release_pages()  # what was written must outlive that
     session_of_row = np.repeat(store.trials["subject"] + store.trials["session"], store.trials["n_rows"]).to_numpy()
     for session in set(session_of_row):
         before, after = (
