@@ -1,8 +1,8 @@
 """Score new recordings: python -m emo_ssl.predict MODEL recording.edf --out emotions.csv"""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
+from emo_ssl.cli.arguments import user_path
 from emo_ssl.cli.errors import short_errors
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
@@ -11,17 +11,16 @@ _SUFFIXES = {"out": (".csv",), "timeline": (".png", ".pdf", ".svg"), "embeddings
 
 
 def parse_arguments() -> Namespace:
-    def path(text: str) -> Path:
-        return Path(text).expanduser()
-
     parser = ArgumentParser(prog="python -m emo_ssl.predict", description="Class probabilities over time.")
-    parser.add_argument("model", type=path, help="a model's folder, or a run's output_dir that holds just one")
-    parser.add_argument("recordings", type=path, nargs="+", help="one person's files, in order; or a manifest")
-    parser.add_argument("--out", type=path, required=True, help="the .csv to write, with one row per window")
-    parser.add_argument("--timeline", type=path, help="also draw the probabilities, as .png, .pdf or .svg")
-    parser.add_argument("--embeddings", type=path, help="also write (windows, features) as .npy")
+    parser.add_argument("model", type=user_path, help="a model's folder, or a run's output_dir that holds just one")
+    parser.add_argument("recordings", type=user_path, nargs="+", help="one person's files, in order; or a manifest")
+    parser.add_argument("--out", type=user_path, required=True, help="the .csv to write, with one row per window")
+    parser.add_argument("--timeline", type=user_path, help="also draw the probabilities, as .png, .pdf or .svg")
+    parser.add_argument("--embeddings", type=user_path, help="also write (windows, features) as .npy")
     parser.add_argument("--annotations", action="store_true", help="score each annotated stretch as a trial")
-    parser.add_argument("--baseline", type=path, nargs="+", help="resting recordings, for a model trained with one")
+    parser.add_argument(
+        "--baseline", type=user_path, nargs="+", help="resting recordings, for a model trained with one"
+    )
     parser.add_argument("--accelerator", choices=["auto", "cpu", "cuda", "mps"], default="auto")
     return parser.parse_intermixed_args()
 

@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
+from emo_ssl.cli.arguments import user_path
 from emo_ssl.cli.errors import short_errors
 from emo_ssl.console import say
 
@@ -12,8 +13,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = ArgumentParser(
         prog="python -m emo_ssl.report", description="Turn finished runs into one HTML page, tables and figures."
     )
-    parser.add_argument("runs", nargs="+", type=_path, metavar="RUNS", help="runs, studies, or folders above them")
-    parser.add_argument("--out", type=_path, default=Path("report"), metavar="DIR", help="default: report/")
+    parser.add_argument("runs", nargs="+", type=user_path, metavar="RUNS", help="runs, studies, or folders above them")
+    parser.add_argument("--out", type=user_path, default=Path("report"), metavar="DIR", help="default: report/")
     parser.add_argument(
         "--details", type=int, default=12, metavar="N", help="how many runs get figures of their own (default: 12)"
     )
@@ -29,10 +30,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         for folder, reason in findings.problems:
             say(f"{folder}: {reason}", style="yellow")
         say(f"Finished runs: {sum(map(bool, findings.runs.values()))}\nReport: {options.out / PAGE}")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
 
 
 if __name__ == "__main__":

@@ -90,8 +90,7 @@ def _settings_for(trial: NewTrial, trained: Preprocessing) -> Preprocessing:
         raise UserError(
             f"at {trial.sfreq:g} Hz it lacks frequencies that the model uses. Record at {trained.rate:g} Hz or more."
         )
-    notch = trained.notch if (trained.notch or 0) < trial.sfreq / 2 else None
-    return trained.model_copy(update={"notch": notch, "crop": None if trial.is_stretch else trained.crop})
+    return trained.model_copy(update={"crop": None}) if trial.is_stretch else trained
 
 
 def _require_plausible_amplitudes(store: Store, card: Card) -> None:

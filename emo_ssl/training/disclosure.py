@@ -10,7 +10,6 @@ from emo_ssl import __version__
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.settings import plain
-from emo_ssl.training.inheritance import seen_by
 from emo_ssl.training.plan import Plan
 
 _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
@@ -49,9 +48,8 @@ def disclose(plan: Plan) -> dict[str, Any]:
     pretrained_on = plan.source.train if plan.source else windows
     through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and pretrained_on.label_is_fixed_by("stimulus")
     directly = plan.saved is not None or any(stage.labels != "none" for stage in pretraining)
-    inherited = seen_by(plan.saved, windows) if plan.saved else windows[:0]
     # An inherited encoder is not pretrained, and another dataset's stimuli say nothing of this one's labels.
-    sees_every_label = len(inherited) > 0 or (through_stimuli and not plan.source and not plan.saved)
+    sees_every_label = len(plan.inherited) > 0 or (through_stimuli and not plan.source and not plan.saved)
 
     leaks = experiment.protocol.leaks()
     if experiment.protocol.transductive and through_stimuli:
@@ -75,7 +73,7 @@ def disclose(plan: Plan) -> dict[str, Any]:
         "stimuli_shared": any(
             np.isin(split.test.code("stimulus"), trained.code("stimulus")).any()
             for split in splits
-            for trained in (split.train, inherited)
+            for trained in (split.train, plan.inherited)
         ),
         "stimulus_fixes_label": windows.label_is_fixed_by("stimulus")
         and bool((plan.store.trials["stimulus"] != "").any()),

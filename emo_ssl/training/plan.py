@@ -65,6 +65,7 @@ class Plan:
         dataset = Dataset.of(experiment.data, self.store.as_cap(cap))
         windows = apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
         self.dataset = replace(dataset, windows=windows)
+        self.inherited = seen_by(saved, windows) if saved else windows[:0]  # what a saved encoder was trained on
         self.source = self._open_source()
         splits = experiment.protocol.splits(self.dataset.windows)
         self.n_folds = len(splits)
@@ -72,6 +73,7 @@ class Plan:
         if max(chosen) >= self.n_folds:
             raise UserError(f"There is no fold {max(chosen)}: this protocol has folds 0 to {self.n_folds - 1}.")
         self.folds = [Fold(seed, index, splits[index]) for seed in experiment.seeds for index in chosen]
+        self._first_key = saved.checksum if saved else ""
         self._keys: dict[str, list[str]] = {}
         if experiment.devices > 1 and all(self.n_ranks(stage) == 1 for stage in self.stages):
             raise UserError(
@@ -81,7 +83,7 @@ class Plan:
         self._rehearse()
         if saved:
             for index in chosen:
-                require_unseen(seen_by(saved, windows), splits[index])
+                require_unseen(self.inherited, splits[index])
 
     @property
     def pretrains(self) -> bool:
@@ -121,7 +123,7 @@ class Plan:
         return self._keys[fold.name]
 
     def _work_out_keys(self, fold: Fold) -> list[str]:
-        split, keys = self.split(fold), [self.saved.checksum if self.saved else ""]
+        split, keys = self.split(fold), [self._first_key]
         for stage in self.stages:
             task = self.task(stage, self.dataset.task)
             code = [stage.module.__module__, _TRAINING_CODE]
