@@ -1,18 +1,15 @@
 """Copying windows out of a store's rows, and turning them so that time comes last."""
 
-import numba
 import numpy as np
+import torch
 
 
-@numba.njit(cache=True, nogil=True)
-def gather_windows(rows: np.ndarray, first_rows: np.ndarray, length: int, columns: np.ndarray) -> np.ndarray:
-    """(rows, stored electrodes) -> (windows, columns, length), twice as fast as a transposing copy in torch."""
-    windows = np.empty((len(first_rows), len(columns), length), rows.dtype)
-    for window, first in enumerate(first_rows):
-        block = rows[first : first + length].copy()  # one sequential read; the strided ones then hit the cache
-        if len(block) != length:
-            raise IndexError("a window reaches beyond the store")
-        for electrode, column in enumerate(columns.astype(np.uint64)):  # unsigned: no test for negative indices
-            for step in range(length):
-                windows[window, electrode, step] = block[step, column]
-    return windows
+def gather_windows(rows: np.ndarray, first_rows: np.ndarray, length: int) -> np.ndarray:
+    """(rows, electrodes) -> (windows, electrodes, length). Both steps use all of torch's threads."""
+    n_windows, width = len(first_rows), rows.shape[1]
+    values = torch.from_dlpack(rows).view(-1)  # from_numpy would warn that a store is read-only
+    blocks = values.unfold(0, length * width, width).index_select(0, torch.from_numpy(first_rows))
+    # Shuffling channels-last pixels is torch's vectorised transposition, and twice as fast as .mT.contiguous().
+    pixels = blocks.view(1, n_windows, 1, length * width).permute(0, 3, 1, 2)
+    turned = torch.channel_shuffle(pixels, groups=length).permute(0, 2, 3, 1)
+    return turned.reshape(n_windows, width, length).numpy()

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from emo_ssl.data.feeds import Feed
-from emo_ssl.data.feeds import gather as gather
 from emo_ssl.data.samplers import InOrder, Sampler
 from emo_ssl.data.windows import Windows
 

@@ -97,13 +97,14 @@ class Windows:
 
     def values(self, index: np.ndarray) -> np.ndarray:
         """(*index.shape, *self.shape) in one gather."""
-        from emo_ssl.data.gathering import gather_windows  # --help should not wait for numba
+        from emo_ssl.data.gathering import gather_windows  # --help should not wait for torch
 
         if self.features is not None:
             return self.features[index]
         store, flat = self.store, np.ravel(index)
-        columns = np.arange(store.rows.shape[1]) if store.columns is None else store.columns
-        values = gather_windows(store.rows, store.first_row[self.trial[flat]] + self.start[flat], self.length, columns)
+        values = gather_windows(store.rows, store.first_row[self.trial[flat]] + self.start[flat], self.length)
+        if store.columns is not None:
+            values = values.take(store.columns, axis=1)
         return values.reshape(*np.shape(index), *values.shape[1:])
 
     def recut(self, window_s: float, stride_s: float) -> Windows:

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import lr_scheduler
 
-from emo_ssl.data.loader import Batch, Loader, gather
+from emo_ssl.data.feeds import gather
+from emo_ssl.data.loader import Batch, Loader
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError

@@ -6,7 +6,8 @@ import pytest
 import torch
 
 from emo_ssl import Model
-from emo_ssl.data.loader import Batch, gather
+from emo_ssl.data.feeds import gather
+from emo_ssl.data.loader import Batch
 from emo_ssl.training.plan import Plan
 from tests import layouts
 from tests.catalogue import METHODS, choices
