@@ -12,12 +12,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from emo_ssl.console import progress, say
+from emo_ssl.data.ahead import map_ahead
 from emo_ssl.data.store import Store, trial_record
 from emo_ssl.dsp.pipeline import preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import code_digest, digest
-from emo_ssl.readers.base import Catalog, Reader, Source
+from emo_ssl.readers.base import Catalog, Reader, Source, Trial
 from emo_ssl.storage import exclusively
 
 ROWS = "rows.float32"
@@ -128,13 +129,16 @@ def _journal_line(records: list[Record]) -> bytes:
 def _append_trials(
     reader: Reader, source: Source, catalog: Catalog, preprocessing: Preprocessing, rows: BinaryIO
 ) -> Iterator[Record]:
-    for trial in reader.read(source, catalog):
+    def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         try:
             prepared = preprocess(preprocessing, trial.signal, trial.sfreq, catalog.electrodes, trial.baseline)
         except UserError as error:
             raise UserError(f"{source.name}, trial {trial.number}: {error}") from error
-        rows.write(prepared.rows.data)
-        yield trial_record(trial, prepared, source.name)
+        return prepared.rows, trial_record(trial, prepared, source.name)
+
+    for trial_rows, record in map_ahead(prepare, reader.read(source, catalog), lambda trial: trial.signal.nbytes):
+        rows.write(trial_rows.data)
+        yield record
 
 
 def _refuse_repeats(records: list[Record]) -> None:

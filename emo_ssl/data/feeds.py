@@ -1,8 +1,6 @@
 """From planned steps to tensors on a device, in ways that never make a GPU wait for the host."""
 
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
@@ -10,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from emo_ssl.data.ahead import map_ahead
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
 
 RESIDENT_SHARE = 0.4  # of a GPU's free memory; the network needs the rest
 UPLOAD_VALUES = 2**24  # at a time, so that the host never holds a second copy of the store
-DERIVING_THREADS = 4
 
 _resident_rows: WeakKeyDictionary[Store, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
@@ -50,7 +48,7 @@ class Feed:
         if derive is None:
             return (None for _ in steps)
         # On a CPU the network needs the cores, so working ahead would gain nothing.
-        each = map if self.device.type == "cpu" else _map_ahead
+        each = map if self.device.type == "cpu" else map_ahead
         return map(self._send, each(lambda index: derive(gather(windows, index)), steps))
 
     def _send(self, tensor: Tensor) -> Tensor:
@@ -77,14 +75,3 @@ class Feed:
 
     def _fits(self, array: np.ndarray) -> bool:
         return self.device.type != "cuda" or array.nbytes <= RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
-
-
-def _map_ahead(function: Callable[[np.ndarray], Tensor], steps: Sequence[np.ndarray]) -> Iterator[Tensor]:
-    """In order, while threads already work on the next few steps."""
-    pending: deque[Future[Tensor]] = deque()
-    with ThreadPoolExecutor(DERIVING_THREADS) as threads:
-        for index in steps:
-            pending.append(threads.submit(function, index))
-            if len(pending) > DERIVING_THREADS:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)

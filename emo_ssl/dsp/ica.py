@@ -11,6 +11,7 @@ import scipy
 
 from emo_ssl.dsp.electrodes import positions
 from emo_ssl.dsp.filters import band_pass
+from emo_ssl.dsp.quiet import quiet_mne
 
 FIT_HZ = (1, 45)  # drift and mains would use up components
 EYE_HZ, RHYTHM_HZ, MUSCLE_HZ = (1, 8), (4, 13), (20, 45)
@@ -78,16 +79,10 @@ def _infomax(white: np.ndarray) -> np.ndarray:
     stride = -(-white.shape[1] // MAX_SAMPLES)
     samples = np.ascontiguousarray(white[:, ::stride].T)
     block = len(samples) // STEPS_PER_PASS
-    return infomax(
-        samples,
-        extended=False,
-        block=block,
-        l_rate=0.2 / block,
-        max_iter=PASSES,
-        n_small_angle=None,
-        rng=SEED,
-        verbose=False,
-    )
+    with quiet_mne():
+        return infomax(
+            samples, extended=False, block=block, l_rate=0.2 / block, max_iter=PASSES, n_small_angle=None, rng=SEED
+        )
 
 
 def _classify(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from emo_ssl.dsp.electrodes import positions
+from emo_ssl.dsp.quiet import quiet_mne
 
 _HEAD_CENTRE = (0.0, -0.017, 0.005)  # metres: of the sphere that best fits the montage's positions
 
@@ -14,7 +15,7 @@ def interpolation_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.nd
     import mne
 
     names = list(dict.fromkeys([*present, *wanted]))
-    with mne.use_log_level("error"):
+    with quiet_mne():
         # Interpolation is linear, so its response to one impulse per electrode is its matrix.
         impulses = mne.io.RawArray(np.eye(len(names), len(present)), mne.create_info(names, 1.0, "eeg"))
         sites = dict(zip(names, positions(names), strict=True))

@@ -13,6 +13,8 @@ import numpy as np
 from emo_ssl.errors import UserError
 from emo_ssl.readers.checks import parsing
 
+LONGEST_NAME = 255  # bytes
+
 
 class _Forbidden(Exception):
     """The pickle holds the named thing, which is not an array of numbers."""
@@ -40,7 +42,7 @@ class _Array:
 
 
 def _view(
-    content: str | bytes,
+    content: str | bytes | np.ndarray,
     dtype: _DType,
     shape: tuple[int, ...],
     order: Any,
@@ -64,9 +66,20 @@ _STAND_INS = {
 }
 
 
-class _ArrayUnpickler(pickle.Unpickler):
+class _ArrayUnpickler(pickle._Unpickler):
+    """The Python version, whose steps can be replaced. The C version copies DEAP's 100 MB twice."""
+
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file, encoding="bytes")  # Python 2 stored an array's bytes as a `str`
+        self.file = file
+
+    def load_string(self: Any) -> None:
+        """A long one holds an array's numbers, which are mapped where they lie."""
+        size, start = int.from_bytes(self.read(4), "little"), self.file.tell()
+        self.append(self.read(size) if size <= LONGEST_NAME else np.memmap(self.file, np.uint8, "r", start, size))
+        self.file.seek(start + size)
+
+    dispatch = pickle._Unpickler.dispatch | {pickle.BINSTRING[0]: load_string}
 
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{module}.{name}".replace("numpy._core.", "numpy.core.")  # renamed in NumPy 2

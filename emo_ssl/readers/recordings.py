@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from emo_ssl.dsp.electrodes import canonical_name
+from emo_ssl.dsp.quiet import quiet_mne
 from emo_ssl.errors import UserError
 from emo_ssl.readers.checks import FETCH_AGAIN, parsing
 from emo_ssl.readers.finding import listing
@@ -90,10 +91,5 @@ class Recording:
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
-        import mne
-
-        with (
-            parsing(str(self.path), "a recording that MNE reads", quote_library=True),
-            mne.use_log_level("error"),
-        ):
+        with parsing(str(self.path), "a recording that MNE reads", quote_library=True), quiet_mne():
             yield

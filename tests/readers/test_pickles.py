@@ -29,9 +29,10 @@ def test_arrays_come_back_from_every_protocol_and_memory_order(path, array, prot
     np.testing.assert_array_equal(read_arrays(path)["data"], array, strict=True)
 
 
-def test_python_2_pickles_read_as_the_standard_library_reads_them(path):
-    array = np.random.default_rng(0).normal(size=(3, 4))
-    path.write_bytes(python2_pickle({"data": array}))
+@pytest.mark.parametrize("shape", [(3, 4), (30, 40)])
+def test_python_2_pickles_read_as_the_standard_library_reads_them(path, shape):
+    array = np.random.default_rng(0).normal(size=shape)
+    path.write_bytes(python2_pickle({"before": -array, "data": array}))
     np.testing.assert_array_equal(pickle.loads(path.read_bytes(), encoding="latin1")["data"], array)
     np.testing.assert_array_equal(read_arrays(path)["data"], array)
 
