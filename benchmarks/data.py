@@ -1,5 +1,6 @@
 """Preparing DEAP and drawing batches from it, beside TorchEEG."""
 
+import itertools
 import subprocess
 from contextlib import contextmanager
 from functools import partial
@@ -43,13 +44,15 @@ def batches():
         windows = prepare("signals").windows
         torcheeg("signals")
         loader = TrainingLoader(windows, Shuffled(batch_size=128), seed=0)
+        numbers = itertools.count()
 
         def epoch():
-            loader.set_epoch(0)
+            loader.set_epoch(next(numbers))
             for _ in loader:
                 pass
 
-        ours, theirs = medians(timed(epoch, calls=2), partial(torcheeg, "epoch"), rounds=5)
+        # Twenty of our epochs last about as long as one of theirs, so both are timed on cores that are awake.
+        ours, theirs = medians(timed(epoch, calls=20), partial(torcheeg, "epoch"), rounds=5)
     ours_rate, their_rate = (f"{len(windows) / seconds:,.0f} windows/s" for seconds in (ours, theirs))
     yield Row("Shuffled batches of 128", ours_rate, f"{TORCHEEG}, {their_rate}", f"{theirs / ours:.1f}x", "50x", "30x")
 

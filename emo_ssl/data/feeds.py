@@ -36,8 +36,8 @@ class Feed:
             return (features[index] for index in self._send_together(steps))
         if self.resident and windows.features is None and (rows := self._rows(windows.store)) is not None:
             every_window = rows.unfold(0, windows.length, 1)  # a view: (first row, electrodes, samples)
-            first_row = windows.first_row
-            return (every_window[at].contiguous() for at in self._send_together([first_row[index] for index in steps]))
+            first_rows = self._send_together([windows.first_row[index] for index in steps])
+            return (every_window[at].contiguous() for at in first_rows)
         return (self._send(gather(windows, index)) for index in steps)
 
     def labels(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -70,7 +71,7 @@ class Windows:
     def without_labels(self) -> Windows:
         return replace(self, label=np.full_like(self.label, UNLABELLED))
 
-    @property
+    @cached_property
     def first_row(self) -> np.ndarray:
         """(windows,) row in the whole store."""
         return self.store.first_row[self.trial] + self.start
@@ -101,10 +102,9 @@ class Windows:
 
         if self.features is not None:
             return self.features[index]
-        store, flat = self.store, np.ravel(index)
-        values = gather_windows(store.rows, store.first_row[self.trial[flat]] + self.start[flat], self.length)
-        if store.columns is not None:
-            values = values.take(store.columns, axis=1)
+        values = gather_windows(self.store.rows, self.first_row[index].ravel(), self.length)
+        if self.store.columns is not None:
+            values = values.take(self.store.columns, axis=1)
         return values.reshape(*np.shape(index), *values.shape[1:])
 
     def recut(self, window_s: float, stride_s: float) -> Windows:
