@@ -5,7 +5,9 @@ from itertools import product
 import numpy as np
 from hypothesis import strategies as st
 
-from emo_ssl.data.store import Store, trial_record
+from emo_ssl.data.gathering import gather
+from emo_ssl.data.preparing import trial_record
+from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.pipeline import Prepared
 from emo_ssl.dsp.preprocessing import Preprocessing
@@ -48,4 +50,4 @@ def values_of(windows, *columns):
 
 
 def samples_of(windows):
-    return set(windows.values(np.arange(len(windows))).ravel().tolist())
+    return set(gather(windows, np.arange(len(windows))).numpy().ravel().tolist())

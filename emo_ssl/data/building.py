@@ -12,9 +12,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from emo_ssl.console import progress, say
-from emo_ssl.data.ahead import map_ahead
-from emo_ssl.data.store import Store, trial_record
-from emo_ssl.dsp.pipeline import preprocess
+from emo_ssl.data.preparing import Record, append_trials, prepare_trial
+from emo_ssl.data.store import Store
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import code_digest, digest
@@ -23,8 +22,6 @@ from emo_ssl.storage import exclusively
 
 ROWS = "rows.float32"
 JOURNAL = "trials.jsonl"  # one line per finished source: the records of its trials
-
-Record = dict[str, Any]  # see trial_record
 
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:
@@ -113,7 +110,7 @@ def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft:
         rows.truncate(_bytes_of(finished, catalog))
         journal.truncate(sum(len(_journal_line(source)) for source in finished))
         for source in catalog.sources[len(finished) :]:
-            finished.append(list(_append_trials(reader, source, catalog, preprocessing, rows)))
+            finished.append(list(_append_source(reader, source, catalog, preprocessing, rows)))
             rows.flush()
             os.fsync(rows.fileno())  # the journal must never be ahead of the rows
             journal.write(_journal_line(finished[-1]))
@@ -126,19 +123,16 @@ def _journal_line(records: list[Record]) -> bytes:
     return json.dumps(records).encode() + b"\n"
 
 
-def _append_trials(
+def _append_source(
     reader: Reader, source: Source, catalog: Catalog, preprocessing: Preprocessing, rows: BinaryIO
 ) -> Iterator[Record]:
     def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         try:
-            prepared = preprocess(preprocessing, trial.signal, trial.sfreq, catalog.electrodes, trial.baseline)
+            return prepare_trial(trial, preprocessing, catalog.electrodes, source.name)
         except UserError as error:
             raise UserError(f"{source.name}, trial {trial.number}: {error}") from error
-        return prepared.rows, trial_record(trial, prepared, source.name)
 
-    for trial_rows, record in map_ahead(prepare, reader.read(source, catalog), lambda trial: trial.signal.nbytes):
-        rows.write(trial_rows.data)
-        yield record
+    return append_trials(prepare, reader.read(source, catalog), rows)
 
 
 def _refuse_repeats(records: list[Record]) -> None:

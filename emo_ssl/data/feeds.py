@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from emo_ssl.data.ahead import map_ahead
+from emo_ssl.data.gathering import gather
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
 
@@ -16,10 +17,6 @@ RESIDENT_SHARE = 0.4  # of a GPU's free memory; the network needs the rest
 UPLOAD_VALUES = 2**24  # at a time, so that the host never holds a second copy of the store
 
 _resident_rows: WeakKeyDictionary[Store, dict[torch.device, Tensor]] = WeakKeyDictionary()
-
-
-def gather(windows: Windows, index: np.ndarray) -> Tensor:
-    return torch.from_numpy(windows.values(index)).contiguous()
 
 
 @dataclass(frozen=True)

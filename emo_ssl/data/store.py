@@ -12,36 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from emo_ssl.dsp.amplitude import swing
 from emo_ssl.dsp.electrodes import distances
-from emo_ssl.dsp.pipeline import Prepared
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
-from emo_ssl.readers.base import Trial
-
-
-def trial_record(trial: Trial, prepared: Prepared, source: str) -> dict[str, Any]:
-    """A trial's line in the table, as JSON values."""
-    return {
-        "subject": trial.subject,
-        "session": trial.session,
-        "number": int(trial.number),
-        "stimulus": trial.stimulus or "",
-        "annotations": {
-            key: value if isinstance(value, str) else float(value) for key, value in trial.annotations.items()
-        },
-        "standard_test": None if trial.standard_test is None else bool(trial.standard_test),
-        "source": source,
-        "notes": list(trial.notes),
-        "n_rows": len(prepared.rows),
-        "offset_s": prepared.offset_s,
-        "removed": prepared.removed,
-        "amplitudes": prepared.amplitudes,
-        "digest": digest(prepared.rows),
-        "raw_digest": digest(trial.signal),
-        "seconds": trial.signal.shape[1] / trial.sfreq,
-        "swing": swing(trial.signal, trial.sfreq) if trial.signal.ndim == 2 else None,
-    }
+from emo_ssl.names import natural_key
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,6 +79,11 @@ class Store:
         if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             mapping.madvise(mmap.MADV_DONTNEED)
 
+    @property
+    def holds_ready_made_de(self) -> bool:
+        """Whether the dataset came as its publisher's features, with no signals to measure."""
+        return bool(self.trials["swing"].isna().all())
+
     def describe_trial(self, index: int) -> str:
         trial = self.trials.iloc[index]
         return f"{trial['source']}, trial {trial['number']}"
@@ -143,5 +122,4 @@ def _mapped(file: Path, shape: tuple[int, int], *others: Any) -> Store:
 
 def _natural_codes(names: pd.Series) -> np.ndarray:
     """Each name's rank, with subject 2 before subject 10."""
-    padded = names.str.replace(r"\d+", lambda number: number[0].zfill(20), regex=True) + "\0" + names
-    return np.unique(padded.to_numpy(dtype=object), return_inverse=True)[1]
+    return pd.Index(sorted(sorted(set(names)), key=natural_key)).get_indexer(names)

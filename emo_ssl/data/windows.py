@@ -96,17 +96,6 @@ class Windows:
         code = self.code(unit)
         return len(np.unique(code * (self.label.max() + 2) + self.label + 1)) == len(np.unique(code))
 
-    def values(self, index: np.ndarray) -> np.ndarray:
-        """(*index.shape, *self.shape) in one gather."""
-        from emo_ssl.data.gathering import gather_windows  # --help should not wait for torch
-
-        if self.features is not None:
-            return self.features[index]
-        values = gather_windows(self.store.rows, self.first_row[index].ravel(), self.length)
-        if self.store.columns is not None:
-            values = values.take(self.store.columns, axis=1)
-        return values.reshape(*np.shape(index), *values.shape[1:])
-
     def recut(self, window_s: float, stride_s: float) -> Windows:
         """Windows of another length that stay inside the stretches which these cover.
 

@@ -11,6 +11,8 @@ from emo_ssl.storage import write_json
 
 FORMAT_VERSION = 1
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"
+MANIFEST = "run.json"  # present from the start, so it also marks a run that has not finished
+STUDY, STUDY_FORMAT_VERSION = "study.json", 1  # in the folder above a study's runs
 
 
 def save_results(folder: Path, results: dict[str, Any], predictions: pd.DataFrame) -> dict[str, Any]:

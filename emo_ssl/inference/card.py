@@ -50,10 +50,14 @@ class Card(Settings):
             classes=task.classes,
             trial_s=trials["seconds"].median(),
             longest_trial_s=trials["seconds"].max(),
-            swing_microvolts=trials["swing"].median() if trials["swing"].notna().all() else None,
+            swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
             trained_on=tuple(sorted({*seen_before, *trials["raw_digest"]})),
             origin=origin or {},
         )
+
+    @property
+    def takes_ready_made_de(self) -> bool:
+        return self.swing_microvolts is None
 
     @property
     def task(self) -> Task:

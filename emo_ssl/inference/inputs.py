@@ -13,7 +13,7 @@ from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.dsp.interpolation import interpolation_matrix
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
-from emo_ssl.readers.finding import listing
+from emo_ssl.names import listing
 from emo_ssl.readers.manifest import stretch_of
 from emo_ssl.readers.manifest_rows import REQUIRED, read_entries
 from emo_ssl.readers.recordings import Recording
@@ -43,7 +43,7 @@ def trials_in(
     data: Any, card: Card, electrodes: Sequence[str] | None, sfreq: float | None, baseline: Any, annotations: bool
 ) -> tuple[list[NewTrial], list[str]]:
     """The trials, and notes on how they were obtained. The arguments are those of a model's call."""
-    if card.swing_microvolts is None:
+    if card.takes_ready_made_de:
         return list(_feature_trials(data, card, electrodes)), []
     opener = _Opener(card, electrodes, sfreq)
     trials = list(opener.trials(data, "annotations" if annotations else "stretches"))

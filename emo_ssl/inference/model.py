@@ -16,7 +16,7 @@ from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import trials_in
 from emo_ssl.inference.network import Network, choose_device, serialize
 from emo_ssl.inference.scoring import Prediction, score
-from emo_ssl.readers.finding import listing, natural_key
+from emo_ssl.names import listing, natural_key
 from emo_ssl.settings import plain
 from emo_ssl.storage import atomically, read_json, write_json
 

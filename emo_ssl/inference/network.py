@@ -13,7 +13,8 @@ from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Stage
-from emo_ssl.methods.modules import Classifier, Transform, each_batch, map_windows
+from emo_ssl.methods.batched import each_batch, map_windows
+from emo_ssl.methods.modules import Classifier, Transform
 
 
 class Network(nn.Module):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -9,10 +10,10 @@ import pandas as pd
 
 from emo_ssl.console import progress
 from emo_ssl.data.alignment import align
-from emo_ssl.data.store import Store, trial_record
+from emo_ssl.data.preparing import Record, append_trials, prepare_trial
+from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp import filters
-from emo_ssl.dsp.pipeline import preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.predictions import by_trial, probability_columns
@@ -65,19 +66,22 @@ def score(
 
 
 def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
+    def read(number: int, new: NewTrial) -> Trial:
+        rest = filters.resample(new.baseline.read(), new.baseline.sfreq, new.sfreq) if new.baseline else None
+        return Trial(new.subject, new.session, number, None, {}, new.read(), new.sfreq, rest)
+
+    def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
+        new = trials[trial.number - 1]
+        try:
+            return prepare_trial(trial, _settings_for(new, card.preprocessing), card.electrodes, new.recording)
+        except UserError as error:
+            place = f" from {new.start_s:g} s" if new.start_s else ""
+            raise UserError(f"{new.recording}{place}: {error}") from error
+
     records = []
     with TemporaryFile() as rows, progress("preprocessing", len(trials)) as advance:  # hours need not fit in memory
-        for number, new in enumerate(trials, 1):
-            trial = Trial(new.subject, new.session, number, None, {}, new.read(), new.sfreq)
-            rest = filters.resample(new.baseline.read(), new.baseline.sfreq, new.sfreq) if new.baseline else None
-            try:
-                settings = _settings_for(new, card.preprocessing)
-                prepared = preprocess(settings, trial.signal, trial.sfreq, card.electrodes, rest)
-            except UserError as error:
-                place = f" from {new.start_s:g} s" if new.start_s else ""
-                raise UserError(f"{new.recording}{place}: {error}") from error
-            rows.write(prepared.rows.data)
-            records.append(trial_record(trial, prepared, new.recording))
+        for record in append_trials(prepare, starmap(read, enumerate(trials, 1)), rows):
+            records.append(record)
             advance()
         rows.flush()
         mapped = np.asarray(np.memmap(rows, np.float32, "r")).reshape(-1, len(card.electrodes))

@@ -10,8 +10,9 @@ from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.methods.base import Fitting
+from emo_ssl.methods.batched import map_windows
 from emo_ssl.methods.layers import Standardize
-from emo_ssl.methods.modules import Classifier, Encoder, Transform, map_windows
+from emo_ssl.methods.modules import Classifier, Encoder, Transform
 
 
 class LogisticRegression(Classifier):

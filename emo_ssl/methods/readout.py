@@ -8,7 +8,8 @@ from torch import Tensor
 
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
-from emo_ssl.methods.modules import Classifier, Transform, map_windows
+from emo_ssl.methods.batched import map_windows
+from emo_ssl.methods.modules import Classifier, Transform
 
 VARIANCE_OFFSET = 1e-3  # of the mean variance, so that a unit which hardly fires in a session is not blown up
 

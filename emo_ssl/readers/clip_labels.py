@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from emo_ssl.errors import UserError
+from emo_ssl.names import listing
 from emo_ssl.readers.base import Labels
 from emo_ssl.readers.checks import USE_ORIGINAL, numbers
-from emo_ssl.readers.finding import find_files, listing
+from emo_ssl.readers.finding import find_files
 from emo_ssl.readers.matlab import MatFile
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.errors import UserError
+from emo_ssl.names import listing
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import USE_ORIGINAL, numbers
-from emo_ssl.readers.finding import FileReader, find_files, listing, missing_note, one_copy_each
+from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
 from emo_ssl.readers.matlab import MatFile
 from emo_ssl.readers.ratings import Ties, rating_labels
 

@@ -10,6 +10,7 @@ from typing import ClassVar, TypeVar
 from pydantic import field_validator
 
 from emo_ssl.errors import UserError
+from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Reader
 from emo_ssl.readers.checks import parsing
 
@@ -102,23 +103,6 @@ def one_copy_each(
                 "Point data.root at a folder that holds only one of them."
             )
     return chosen
-
-
-def natural_key(text: str) -> list[str | int]:
-    """Sorts "s2" before "s10"."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text.lower()))]
-
-
-def listing(items: Iterable[object], most: int = 12) -> str:
-    """The items for a message, with runs of integers as "3-9", and cut short if there are many."""
-    runs: list[list[object]] = []
-    for item in items:
-        if runs and isinstance(item, int) and runs[-1][-1] == item - 1:
-            runs[-1].append(item)
-        else:
-            runs.append([item])
-    names = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def missing_note(what: str, missing: Sequence[object]) -> tuple[str, ...]:

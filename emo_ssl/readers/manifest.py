@@ -11,8 +11,9 @@ import numpy as np
 
 from emo_ssl.dsp.electrodes import positions
 from emo_ssl.errors import UserError, did_you_mean
+from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
-from emo_ssl.readers.finding import FileReader, find_files, listing, natural_key
+from emo_ssl.readers.finding import FileReader, find_files
 from emo_ssl.readers.manifest_rows import NOT_LABELS, REQUIRED, Entry, misspelt_columns, read_entries
 from emo_ssl.readers.ratings import Ties, low_or_high
 from emo_ssl.readers.recordings import Recording

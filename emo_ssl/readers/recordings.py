@@ -10,8 +10,8 @@ import numpy as np
 from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.dsp.quiet import quiet_mne
 from emo_ssl.errors import UserError
+from emo_ssl.names import listing
 from emo_ssl.readers.checks import FETCH_AGAIN, parsing
-from emo_ssl.readers.finding import listing
 
 _EDF_FAMILY = (".edf", ".bdf")
 

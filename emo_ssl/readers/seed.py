@@ -6,11 +6,12 @@ from typing import ClassVar, Literal
 
 from emo_ssl.dsp import caps
 from emo_ssl.errors import UserError
+from emo_ssl.names import listing
 from emo_ssl.readers import seed_files
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import FETCH_AGAIN, numbers
 from emo_ssl.readers.clip_labels import clip_codes, find_label_file, named_labels
-from emo_ssl.readers.finding import FileReader, listing, missing_note
+from emo_ssl.readers.finding import FileReader, missing_note
 from emo_ssl.readers.matlab import MatFile
 from emo_ssl.readers.seed_files import N_CLIPS, Kind
 

@@ -11,8 +11,8 @@ from itertools import islice
 from pathlib import Path
 
 from emo_ssl.errors import UserError
+from emo_ssl.names import listing
 from emo_ssl.readers.checks import parsing
-from emo_ssl.readers.finding import listing
 
 MAX_BYTES = 20_000_000
 MAX_ROWS = 100_000

@@ -12,7 +12,7 @@ from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.neighbours import MIN_ELECTRODES, Neighbours, compare_readings
 from emo_ssl.data.quality import Quality
 from emo_ssl.data.store import Store
-from emo_ssl.readers.finding import listing
+from emo_ssl.names import listing
 
 WARNING = "yellow"
 MOST_LISTED = 8  # faulty electrodes of each kind

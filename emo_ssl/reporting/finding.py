@@ -11,12 +11,11 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from emo_ssl.console import progress
 from emo_ssl.errors import UserError
-from emo_ssl.evaluation.results import PREDICTIONS, RESULTS
+from emo_ssl.evaluation.results import MANIFEST, PREDICTIONS, RESULTS, STUDY, STUDY_FORMAT_VERSION
 from emo_ssl.reporting.runs import Run, Unusable, read_versioned, reading
 from emo_ssl.reporting.studies import Entry, Study, group_loose_runs, in_table_order
 
-STUDY, STUDY_FORMAT_VERSION = "study.json", 1
-_RUN_FILES = {RESULTS, PREDICTIONS, "run.json"}
+_RUN_FILES = {RESULTS, PREDICTIONS, MANIFEST}
 _INSIDE_A_RUN = {"models", "inspection", "logs", "wandb"}
 Label = Annotated[str, BeforeValidator(str)]
 

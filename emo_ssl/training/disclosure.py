@@ -56,8 +56,8 @@ def disclose(plan: Plan) -> dict[str, Any]:
         leaks.append("pretraining groups test windows by their stimulus, which fixes their label")
     if any(isinstance(stage, Transformation) and stage.adapts and not stage.shuffles_trials for stage in plan.stages):
         leaks.append("its running statistics reveal a trial's place in the session, and so its label")
-    smoothed_by_publisher = bool(plan.store.trials["swing"].isna().all())  # as all ready-made features are
-    whole_trial = smoothed_by_publisher or plan.store.preprocessing.uses_whole_trial
+    # Publishers smooth their features over the whole trial.
+    whole_trial = plan.store.holds_ready_made_de or plan.store.preprocessing.uses_whole_trial
     whole_trial = whole_trial or any(
         isinstance(stage, Transformation) and stage.uses_whole_trial for stage in plan.stages
     )

@@ -19,7 +19,7 @@ def preprocessing_for(saved: Model, wanted: Preprocessing) -> Preprocessing:
     rate = saved.card.preprocessing.rate
     if wanted.sfreq not in (None, rate):
         raise UserError(f"The saved encoder works at {rate:g} Hz. Set preprocessing.sfreq={rate:g}.")
-    return wanted if saved.card.swing_microvolts is None else wanted.model_copy(update={"sfreq": rate})
+    return wanted if saved.card.takes_ready_made_de else wanted.model_copy(update={"sfreq": rate})
 
 
 def stages_from(saved: Model, method: Method, stages: list[Stage]) -> list[Stage]:

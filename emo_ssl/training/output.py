@@ -12,11 +12,11 @@ from typing import Any
 import pandas as pd
 
 from emo_ssl.console import say
+from emo_ssl.evaluation.results import MANIFEST, PREDICTIONS, RESULTS
 from emo_ssl.storage import atomically, exclusively, read_json, write_json
 from emo_ssl.training.callbacks import Row
 
-MANIFEST = "run.json"  # present from the start, so it also marks a run that has not finished
-_WRITTEN = ("results.json", "predictions.csv", "models", "inspection", ".folds", "logs", "wandb", MANIFEST)
+_WRITTEN = (RESULTS, PREDICTIONS, "models", "inspection", ".folds", "logs", "wandb", MANIFEST)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from scipy import linalg, stats
 from emo_ssl import Model
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
+from emo_ssl.data.gathering import gather
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.methods.augmentation import blur_subjects
 from emo_ssl.readers.synthetic import Synthetic
@@ -42,7 +43,7 @@ def test_an_embedding_is_standardised_within_each_session(run, experiment):
     settings = ["method=de_linear", "data.n_sessions=2", "folds=[0]", "alignment=embedding"]
     results, folder = run(*settings)
     test = Plan(experiment(*settings)).folds[0].full_split.test
-    features, entropy = Model.load(folder).network.inputs(test).features, test.values(np.arange(len(test)))
+    features, entropy = Model.load(folder).network.inputs(test).features, gather(test, np.arange(len(test))).numpy()
     for session in (test.code("recording") == each for each in set(test.code("recording"))):
         np.testing.assert_allclose(features[session], stats.zscore(entropy[session]).reshape(-1, 70), atol=0.05)
     assert (results["adaptation"], results["leaky"]) == ("unlabelled", False)

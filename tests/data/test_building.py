@@ -36,13 +36,13 @@ def deap(tmp_path):
 @pytest.fixture
 def built(monkeypatch):
     """The sources that have been read so far."""
-    names, append_trials = [], building._append_trials
+    names, append_trials = [], building._append_source
 
     def spy(reader, source, *others):
         names.append(source.name)
         return append_trials(reader, source, *others)
 
-    monkeypatch.setattr(building, "_append_trials", spy)
+    monkeypatch.setattr(building, "_append_source", spy)
     return names
 
 
@@ -125,11 +125,11 @@ from emo_ssl.data import building
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.synthetic import Synthetic
 
-def preprocess(*arguments, trials=count(1), original=building.preprocess):
+def prepare_trial(*arguments, trials=count(1), original=building.prepare_trial):
     {before_each_trial}
     return original(*arguments)
 
-building.preprocess = preprocess
+building.prepare_trial = prepare_trial
 reader = Synthetic(n_subjects=3, n_stimuli=4, seconds=4)
 reader.catalog()
 print("ready", flush=True)

@@ -7,6 +7,7 @@ import pytest
 
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
+from emo_ssl.data.gathering import gather
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
@@ -62,7 +63,9 @@ def test_every_window_has_its_own_names_and_label(tmp_path, write, reader, rows_
     assert len(windows) == n_windows
 
     carriers = np.sin(2 * np.pi * np.outer(np.arange(windows.length) / windows.length, CARRIERS_HZ))
-    amplitudes = windows.values(np.arange(n_windows)) @ carriers / (windows.length / 2)  # (windows, electrodes, tones)
+    amplitudes = (
+        gather(windows, np.arange(n_windows)).numpy() @ carriers / (windows.length / 2)
+    )  # (windows, electrodes, tones)
     identity = table[["subject", "session", "trial"]].astype(int).to_numpy()
     assert np.abs(np.abs(amplitudes[..., :3]) - identity[:, None]).max() < 0.3
     rows = [[name.lower() for name in rows_in_file].index(name.lower()) for name in store.electrodes]
@@ -76,7 +79,7 @@ def test_seeds_features_keep_their_electrodes_seconds_and_bands(tmp_path):
     windows = Dataset.of(reader, open_store(reader, Preprocessing(features="de"), tmp_path / "cache")).windows
     sixth_clip = np.flatnonzero(windows.table()["trial"] == 6)
     written = 20 + layouts.noise(layouts.Slot(3, 2, 6, 62, 15, 5)).reshape(62, 3, 5)
-    np.testing.assert_allclose(windows.values(sixth_clip), written.swapaxes(0, 1), atol=1e-5)
+    np.testing.assert_allclose(gather(windows, sixth_clip).numpy(), written.swapaxes(0, 1), atol=1e-5)
     assert windows.table()["start_s"][sixth_clip].tolist() == [0, 1, 2]
 
 

@@ -11,6 +11,7 @@ import torch
 
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data import loader
+from emo_ssl.data.gathering import gather
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.training.disclosure import disclose
@@ -81,7 +82,7 @@ def test_a_saved_model_places_windows_on_the_ball(trained):
     model, split, _ = trained
     windows = split.test[:7]  # few enough to be standardised as one batch
     points = model.card.method.inspect(model.network, windows)["poincare"]
-    features = model.network.transforms[0].backbone(loader.gather(windows, np.arange(7)[None]))[0]
+    features = model.network.transforms[0].backbone(gather(windows, np.arange(7)[None]))[0]
     np.testing.assert_allclose(points, 0.1**0.5 * plain.points(features)[1].detach(), atol=1e-5)
     radii = np.linalg.norm(model.card.method.inspect(model.network, split.test)["poincare"], axis=1)
     np.testing.assert_allclose(radii, np.tanh(0.1**0.5), atol=1e-5)

@@ -7,15 +7,13 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from emo_ssl.errors import UserError
 from emo_ssl.readers import finding
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
-from emo_ssl.readers.finding import find_files, listing, natural_key
+from emo_ssl.readers.finding import find_files
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.mped import MPED
 from emo_ssl.readers.seed import SEED
@@ -109,14 +107,3 @@ def test_the_search_is_bounded(tmp_path, monkeypatch):
     monkeypatch.setattr(finding, "MAX_ENTRIES", 3)
     with pytest.raises(UserError, match="too many to search"):
         find_files(tmp_path, r"x\.dat")
-
-
-@given(st.lists(st.integers(0, 10**6)))
-def test_names_sort_as_their_numbers_do(numbers):
-    assert sorted((f"s{n}" for n in numbers), key=natural_key) == [f"s{n}" for n in sorted(numbers)]
-
-
-@given(st.sets(st.integers(1, 20), min_size=1))
-def test_a_listing_of_numbers_expands_back_to_them(numbers):
-    runs = [[int(end) for end in run.split("-")] for run in listing(sorted(numbers), 20).split(", ")]
-    assert [n for run in runs for n in range(run[0], run[-1] + 1)] == sorted(numbers)

@@ -114,13 +114,6 @@ def test_data_stay_on_the_host_unless_they_leave_the_network_room(monkeypatch, f
     assert Feed(torch.device("cuda"), resident=True)._fits(np.zeros(100, np.float32)) == fits
 
 
-def test_host_work_runs_ahead_and_arrives_in_order():
-    taken = []
-    results = feeds._map_ahead(lambda step: step**2, (taken.append(step) or step for step in range(20)))
-    assert next(results) == 0 and len(taken) == feeds.DERIVING_THREADS + 1
-    assert list(results) == [step**2 for step in range(1, 20)]
-
-
 @pytest.mark.parametrize(
     ("method", "error", "setting"),
     [

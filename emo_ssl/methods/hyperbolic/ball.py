@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from emo_ssl.data.feeds import gather
+from emo_ssl.data.gathering import gather
 from emo_ssl.data.windows import Windows
 from emo_ssl.methods.hyperbolic.backbone import Backbone
 from emo_ssl.methods.hyperbolic.geometry import Ball

@@ -10,11 +10,12 @@ from torch import Tensor
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.lds import lds_filter
+from emo_ssl.methods.batched import map_windows
 from emo_ssl.methods.hyperbolic.backbone import Backbone
 from emo_ssl.methods.hyperbolic.encoder import EntropyEncoder
 from emo_ssl.methods.hyperbolic.settings import LDSSettings
 from emo_ssl.methods.layers import Standardize
-from emo_ssl.methods.modules import Transform, map_windows
+from emo_ssl.methods.modules import Transform
 
 VARIANCE_OFFSET = 1e-5  # as a share of the training variance
 

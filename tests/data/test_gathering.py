@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from emo_ssl.data.gathering import gather
 from tests.designs import design
 
 
@@ -14,10 +15,12 @@ def test_values_are_each_windows_rows_with_time_last(shape, columns):
     windows = replace(windows, store=replace(windows.store, rows=rows, columns=columns))
     index = rng.integers(len(windows), size=shape)
     expected = rows[windows.first_row[index][..., None] + np.arange(windows.length)].swapaxes(-1, -2)
-    np.testing.assert_array_equal(windows.values(index), expected if columns is None else expected[..., columns, :])
+    np.testing.assert_array_equal(
+        gather(windows, index).numpy(), expected if columns is None else expected[..., columns, :]
+    )
 
 
 def test_a_window_beyond_the_store_is_an_error():
     last = design()[-1:]
     with pytest.raises(IndexError):
-        replace(last, start=last.start + 1).values(np.array([0]))
+        gather(replace(last, start=last.start + 1), np.array([0])).numpy()
