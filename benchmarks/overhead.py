@@ -12,6 +12,8 @@ from benchmarks.table import Row, duration
 from benchmarks.timing import medians, now, timed
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.building import open_store
+from emo_ssl.methods import modules
+from emo_ssl.methods.gscl import pretraining as gscl_pretraining
 from emo_ssl.training.driver import run_experiment
 
 COMMANDS = ("prepare", "run", "study", "report", "predict")
@@ -45,13 +47,14 @@ def whole_run():
 
 
 def _run(*overrides):
-    """Its seconds from a prepared store, and those of them in forward passes, backward passes and the optimiser."""
+    """Its seconds from a prepared store, and those of them in the augmentations, losses, gradients and optimiser."""
     with scratch() as folder, ExitStack() as patches:
         places = f"cache_dir={folder / 'cache'}", f"output_dir={folder / 'run'}"
         experiment = compose_experiment("data=synthetic", "accelerator=cpu", *places, *overrides)
         open_store(experiment.data, experiment.preprocessing, experiment.cache_dir)
         computing = [(stage.module, name) for stage in experiment.method.stages() for name in MODEL_METHODS]
         computing += [(torch.autograd, "backward"), (import_module("torch.optim.adam"), "adam")]
+        computing += [(gscl_pretraining, "clip_distances"), (modules, "blur_subjects")]  # both run before `losses`
         stopwatch = _Stopwatch()
         for owner, name in computing:
             if hasattr(owner, name):
