@@ -333,11 +333,11 @@ def dreamer_struct(
     signal: Signal = noise,
     ratings: Callable[[int], np.ndarray] = dreamer_ratings,
 ) -> dict[str, Any]:
-    """Every third clip is a second longer. The baselines last `seconds` too."""
+    """Every third clip is a second longer. The baselines last `seconds` too, up to their true 61."""
 
     def recordings(subject: int, n_channels: int, sfreq: int, offset: float) -> dict[str, np.ndarray]:
         def clip(number: int, is_baseline: bool) -> np.ndarray:
-            length = sfreq * (seconds + (number % 3 == 0 and not is_baseline))
+            length = sfreq * (min(seconds, 61) if is_baseline else seconds + (number % 3 == 0))
             return offset + signal(Slot(subject, 1, number, n_channels, length, sfreq, is_baseline)).T
 
         parts = {"baseline": True, "stimuli": False}
