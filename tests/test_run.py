@@ -59,7 +59,7 @@ def test_help_imports_no_heavy_library(tmp_path):
     done = command(tmp_path, "--help", python_options=["-X", "importtime"])
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "gscl_deap" in done.stdout and "hydra" in imported
-    assert not imported & {"torch", "lightning", "tslearn", "mne", "wandb"}
+    assert not imported & {"torch", "lightning", "tslearn", "mne", "wandb", "pandas"}
 
 
 @pytest.mark.parametrize(

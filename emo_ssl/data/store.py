@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from emo_ssl.dsp.electrodes import distances
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
 from emo_ssl.names import natural_key
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,8 @@ class Store:
         notes: Sequence[str] = (),
         file: Path | None = None,
     ) -> Store:
+        import pandas as pd  # --help and config errors should not wait for it
+
         all_notes = dict.fromkeys([*notes, *(note for record in records for note in record["notes"])])
         return cls(rows, pd.DataFrame(records), tuple(electrodes), preprocessing, tuple(all_notes), file=file)
 
@@ -122,4 +126,5 @@ def _mapped(file: Path, shape: tuple[int, int], *others: Any) -> Store:
 
 def _natural_codes(names: pd.Series) -> np.ndarray:
     """Each name's rank, with subject 2 before subject 10."""
-    return pd.Index(sorted(sorted(set(names)), key=natural_key)).get_indexer(names)
+    ranks = {name: rank for rank, name in enumerate(sorted(sorted(set(names)), key=natural_key))}
+    return np.array([ranks[name] for name in names], dtype=np.intp)

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-import pandas as pd
 
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.pipeline import too_short
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 UNLABELLED = -1
 Unit = Literal["subject", "session", "recording", "stimulus", "trial", "clip", "window"]
