@@ -18,7 +18,14 @@ RELEASE_EVERY = 256  # batches
 
 def map_windows(function: Callable[[Tensor], Tensor], windows: Windows, module: nn.Module) -> Tensor:
     """`function` over all windows; the rows come back on the CPU."""
-    return torch.cat([rows.cpu() for rows in each_batch(function, windows, module)])
+    # Filled in place: thousands of small results, kept between large temporaries, would fragment the heap by gigabytes.
+    result, filled = torch.empty(0), 0
+    for rows in each_batch(function, windows, module):
+        if not filled:
+            result = rows.new_empty((len(windows), *rows.shape[1:]), device="cpu")
+        result[filled : filled + len(rows)] = rows
+        filled += len(rows)
+    return result
 
 
 def each_batch(function: Callable[[Tensor], Output], windows: Windows, module: nn.Module) -> Iterator[Output]:
