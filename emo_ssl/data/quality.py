@@ -42,9 +42,9 @@ def measure(store: Store) -> Quality:
 
 
 def _amplitude_faults(store: Store) -> dict[Fault, np.ndarray]:
-    amplitudes = np.array(store.trials["amplitudes"].tolist())
-    if not amplitudes.size:  # ready-made DE, whose scale is unknown
+    if store.holds_ready_made_de:  # its scale is unknown
         return {"flat": np.zeros((len(store.trials), len(store.electrodes)), bool)}
+    amplitudes = np.array(store.trials["amplitudes"].tolist())
     if store.columns is not None:
         amplitudes = amplitudes[:, store.columns]
     typical = np.median(amplitudes, axis=1, keepdims=True)

@@ -36,11 +36,11 @@ def deap(tmp_path):
 @pytest.fixture
 def built(monkeypatch):
     """The sources that have been read so far."""
-    names, append_trials = [], building._append_source
+    names, append_source = [], building._append_source
 
     def spy(reader, source, *others):
         names.append(source.name)
-        return append_trials(reader, source, *others)
+        return append_source(reader, source, *others)
 
     monkeypatch.setattr(building, "_append_source", spy)
     return names

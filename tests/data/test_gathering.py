@@ -23,4 +23,4 @@ def test_values_are_each_windows_rows_with_time_last(shape, columns):
 def test_a_window_beyond_the_store_is_an_error():
     last = design()[-1:]
     with pytest.raises(IndexError):
-        gather(replace(last, start=last.start + 1), np.array([0])).numpy()
+        gather(replace(last, start=last.start + 1), np.array([0]))
