@@ -38,10 +38,19 @@ class Fitting(Settings):
     weight_decay: NonNegativeFloat = 0.0
     lr_decay: Literal["none", "cosine", "cosine_restarts", "halve"] = "none"
     lr_period: PositiveInt = 30  # epochs between restarts or halvings
+    warmup_steps: NonNegativeInt = 0  # the learning rate rises linearly over these, and patience counts only after them
+
+    def epochs_to_train(self, *, validates: bool) -> int:
+        """A stage that keeps its last epoch ends with its last whole cycle, since a restart unsettles the weights."""
+        keeps_last = not validates or self.monitor == "epoch"
+        if keeps_last and self.lr_decay == "cosine_restarts" and self.epochs > self.lr_period:
+            return self.epochs - self.epochs % self.lr_period
+        return self.epochs
 
 
 class Supervised(Fitting):
     batch_size: PositiveInt
+    min_steps: PositiveInt | None = 20  # or with few labels, epochs and patience would last a handful of steps
     blur_subjects: bool = False  # an augmentation against overfitting to the few people in a training set
 
 

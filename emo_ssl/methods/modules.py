@@ -100,6 +100,16 @@ class StageModule(LightningModule, ABC):
                 return [optimizer], [lr_scheduler.StepLR(optimizer, fitting.lr_period, gamma=0.5)]
         return optimizer
 
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
+        """Warm-up scales the rate for one step at a time, so the schedule and a checkpoint know nothing of it."""
+        scheduled = [group["lr"] for group in optimizer.param_groups]
+        if self.global_step < self.fitting.warmup_steps:
+            for group in optimizer.param_groups:
+                group["lr"] *= (self.global_step + 1) / self.fitting.warmup_steps
+        super().optimizer_step(epoch, batch_idx, optimizer, optimizer_closure)
+        for group, lr in zip(optimizer.param_groups, scheduled, strict=True):
+            group["lr"] = lr
+
 
 class Classifier(StageModule):
     """A method's last stage. `forward` maps (batch, *task.shape) to (batch, classes) logits."""

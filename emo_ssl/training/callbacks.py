@@ -91,8 +91,9 @@ class Epochs(Callback):
             epochs_since_best = row["epoch"] - max(self.history, key=self._score)["epoch"]
             if epochs_since_best == 0:
                 self.best_weights = {name: value.to("cpu", copy=True) for name, value in module.state_dict().items()}
-            trainer.should_stop = epochs_since_best >= (self.fitting.patience or math.inf)
-        if not trainer.should_stop and row["epoch"] + 1 < self.fitting.epochs:
+            epochs_since_warmup = (trainer.global_step - self.fitting.warmup_steps) / trainer.num_training_batches
+            trainer.should_stop = min(epochs_since_best, epochs_since_warmup) >= (self.fitting.patience or math.inf)
+        if not trainer.should_stop and row["epoch"] + 1 != trainer.max_epochs:
             self._save_if_due(trainer)
 
     def _score(self, row: Row) -> tuple[float, float]:

@@ -67,7 +67,7 @@ class Fit:
             strategy=DDPStrategy(find_unused_parameters=True) if self.n_ranks > 1 else "auto",
             use_distributed_sampler=False,
             precision="bf16-mixed" if self.precision == "bf16" else "32-true",
-            max_epochs=self.module.fitting.epochs,
+            max_epochs=self.module.fitting.epochs_to_train(validates=bool(self.validation)),
             callbacks=[SeedEachEpoch(self.train.seed), KeepSigterm(), epochs, TellPosition(tell)],
             plugins=[LightningEnvironment()],  # under Slurm too, a run is one task that resumes by itself
             logger=False,

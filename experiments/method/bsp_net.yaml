@@ -45,7 +45,7 @@ method:
     lr_decay: cosine
     weight_decay: 1e-4
     epochs: ${budget:100,10,2}
-    min_steps: ${budget:null,10,null}
+    min_steps: ${budget:20,10,null}
     max_steps: ${budget:null,50,2}
     monitor: ${budget:accuracy,epoch,accuracy}
     blur_subjects: ${budget:false,true,true}

@@ -16,7 +16,7 @@ method:
     lr_decay: cosine
     weight_decay: 0.0
     epochs: ${budget:100,20,2}
-    min_steps: ${budget:null,10,null}
+    min_steps: ${budget:20,10,null}
     max_steps: ${budget:null,50,2}
     monitor: epoch
 

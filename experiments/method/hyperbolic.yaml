@@ -23,6 +23,7 @@ method:
     lr_decay: ${budget:cosine_restarts,cosine,cosine_restarts}
     lr_period: 26
     epochs: ${budget:80,15,2}
+    min_steps: ${budget:20,null,null}
     max_steps: ${budget:null,30,2}  # null: every pair of subjects
     validation_steps: ${budget:32,4,1}
     patience: 30
@@ -42,7 +43,7 @@ method:
     lr_decay: ${budget:halve,cosine,halve}
     lr_period: 30
     epochs: ${budget:100,15,2}
-    min_steps: ${budget:null,10,null}
+    min_steps: ${budget:20,10,null}
     max_steps: ${budget:null,50,2}
     monitor: ${budget:accuracy,epoch,accuracy}
     blur_subjects: ${budget:false,true,true}

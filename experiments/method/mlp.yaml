@@ -6,6 +6,7 @@ method:
     batch_size: 128
     lr: 1e-3
     epochs: ${budget:30,10,2}
+    min_steps: ${budget:20,10,null}
     max_steps: ${budget:null,200,2}
 
 preprocessing:

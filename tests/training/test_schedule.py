@@ -1,0 +1,85 @@
+"""How long a stage trains, at which learning rates, and which weights it keeps."""
+
+import math
+
+import pytest
+import torch
+
+from emo_ssl.cli.config import compose_experiment
+from emo_ssl.data.loader import Loader, TrainingLoader
+from emo_ssl.data.samplers import Shuffled
+from emo_ssl.methods.base import Fitting, Supervised, Training
+from emo_ssl.methods.linear import LogisticRegression
+from emo_ssl.methods.modules import StageModule
+from emo_ssl.training.fitting import fit_stage
+from emo_ssl.training.plan import Plan
+from tests.catalogue import METHODS
+
+
+class Slope(StageModule):
+    """Under a constant gradient each of Adam's steps is as long as its learning rate. Validation never improves."""
+
+    def __init__(self, task, settings):
+        super().__init__(task, None, settings)
+        self.distance, self.visited = torch.nn.Parameter(torch.zeros((), dtype=torch.float64)), [0.0]
+
+    def losses(self, batch):
+        return {"loss": -self.distance if self.training else torch.ones(())}
+
+    def on_train_batch_end(self, *_):
+        self.visited.append(self.distance.item())
+
+
+@pytest.fixture
+def train(experiment, tmp_path):
+    """Fit a Slope on two batches per pass; returns each step's learning rate."""
+    dataset = Plan(experiment("method=mlp")).dataset
+    windows = dataset.windows[:4]
+
+    def fit(settings, validation):
+        module = Slope(dataset.task, settings)
+        batches = TrainingLoader(windows, Shuffled(batch_size=2), seed=0, min_steps=settings.min_steps)
+        loaders = batches, None if validation is None else Loader(windows[:validation])
+        options = {"device": torch.device("cpu"), "precision": "float32", "report": lambda _: None}
+        fit_stage("slope", module, loaders, tmp_path / "stage", **options)
+        return torch.tensor(module.visited, dtype=torch.float64).diff().tolist()
+
+    return fit
+
+
+@pytest.mark.parametrize(
+    ("epochs", "monitor", "validation", "trained"),
+    [(9, "loss", None, 8), (9, "loss", 0, 8), (9, "epoch", 2, 8), (9, "loss", 2, 9), (8, "loss", None, 8)],
+)
+def test_only_validation_may_keep_weights_from_just_after_a_restart(train, epochs, monitor, validation, trained):
+    rates = train(Fitting(epochs=epochs, monitor=monitor, lr=1, lr_decay="cosine_restarts", lr_period=4), validation)
+    assert rates[::2] == pytest.approx([(1 + math.cos(math.pi * (epoch % 4) / 4)) / 2 for epoch in range(trained)])
+
+
+def test_a_stage_shorter_than_its_cycle_trains_every_epoch(train):
+    assert len(train(Fitting(epochs=3, lr_decay="cosine_restarts", lr_period=4), None)) == 3 * 2
+
+
+def test_warm_up_scales_the_schedule_step_by_step(train):
+    rates = train(Fitting(epochs=3, lr=1, lr_decay="cosine", warmup_steps=4), None)
+    assert rates == pytest.approx([1 / 4, 2 / 4, 0.75 * 3 / 4, 0.75, 0.25, 0.25])
+
+
+@pytest.mark.parametrize(("warmup_steps", "n_steps"), [(0, 2 + 6), (9, 10 + 6)])
+def test_patience_counts_from_the_end_of_warm_up(train, warmup_steps, n_steps):
+    assert len(train(Fitting(epochs=50, patience=3, warmup_steps=warmup_steps), 2)) == n_steps
+
+
+def test_a_new_classifier_with_few_labels_is_not_stopped_after_a_handful_of_steps(train):
+    assert len(train(Supervised(epochs=50, patience=10, batch_size=2), 2)) >= 200
+
+
+@pytest.mark.parametrize(("budget", "least"), [("paper", 200), ("quick", 100)])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "gscl"])
+def test_every_classifier_gets_enough_steps_from_one_batch_of_labels(method, budget, least):
+    stage = compose_experiment(f"method={method}", "data=synthetic", f"budget={budget}").method.stages()[-1]
+    assert isinstance(stage, Training)
+    settings = stage.settings
+    stops_early = settings.patience and settings.monitor != "epoch"
+    fewest_steps = (settings.patience if stops_early else settings.epochs) * (settings.min_steps or 1)
+    assert fewest_steps >= least or stage.module is LogisticRegression  # which converges within its one step
