@@ -4,7 +4,7 @@ defaults:
   - method: gscl
   - data: deap
   - data@source: null
-  - protocol: subject_kfold
+  - protocol: auto
   - launcher: serial
   - experiment: null
   - override hydra/job_logging: none

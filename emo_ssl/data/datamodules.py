@@ -9,7 +9,7 @@ from lightning import LightningDataModule
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.loader import Loader, TrainingLoader
-from emo_ssl.data.protocols import Protocol, SubjectKfold
+from emo_ssl.data.protocols import Auto, Protocol
 from emo_ssl.data.samplers import Sampler, Shuffled
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
@@ -44,7 +44,7 @@ class EEGDataModule(LightningDataModule):
         super().__init__()
         self.reader = self.reader_class(**reader_settings, **({} if root is None else {"root": root}))
         self.preprocessing = preprocessing or Preprocessing()
-        self.protocol = protocol or SubjectKfold()
+        self.protocol = protocol or Auto()
         self.sampler = sampler or Shuffled(batch_size=64)
         self.fold, self.seed, self.cache_dir = fold, seed, Path(cache_dir)
 

@@ -26,7 +26,7 @@ class Dataset:
                 f"There is nothing to tell apart: the only class is {present}. Check data.target and the labels."
             )
         return cls(
-            Windows.cut(store, labels.codes),
+            Windows.cut(store, labels.codes, rated=labels.rated),
             Task.of(store.electrodes, store.preprocessing, labels.classes),
             labels.rule,
         )

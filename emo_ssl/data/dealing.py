@@ -4,22 +4,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emo_ssl.data.design import class_counts
 from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.errors import UserError
 
-_PLURALS = {"stimulus": "stimuli", "recording": "recording sessions"}
+_PLURALS = {"stimulus": "stimuli", "recording": "recording sessions", "block": "trials"}
 
 
 @dataclass(frozen=True)
 class Sides:
-    """(windows,) masks."""
+    """Where a deck's units go. Masks over windows are made on demand, as a study may have thousands of folds."""
 
-    train: np.ndarray
-    validation: np.ndarray
-    test: np.ndarray
+    of_window: np.ndarray  # (windows,) each one's unit
+    test: np.ndarray  # (units,)
+    validation: np.ndarray  # (units,)
 
-    def __and__(self, other: "Sides") -> "Sides":
-        return Sides(self.train & other.train, self.validation & other.validation, self.test & other.test)
+    def masks(self) -> np.ndarray:
+        """(3, windows): training, validation and test."""
+        return np.stack([~self.test & ~self.validation, self.validation, self.test]).take(self.of_window, axis=1)
 
 
 class Deck:
@@ -27,9 +29,10 @@ class Deck:
 
     def __init__(self, windows: Windows, unit: Unit, *, stratify: bool) -> None:
         _, self.first_window, self.of_window = np.unique(windows.code(unit), return_index=True, return_inverse=True)
-        self.strata = windows.label[self.first_window] if stratify else np.zeros(len(self.first_window), int)
+        self.strata = class_counts(windows, unit).argmax(axis=1) if stratify else np.zeros(len(self.first_window), int)
         self.plural = _PLURALS.get(unit, f"{unit}s")
         self.stratified = stratify
+        self.joins_trials = unit in ("block", "stimulus") and bool((windows.code("block") != windows.trial).any())
 
     def __len__(self) -> int:
         return len(self.strata)
@@ -38,18 +41,25 @@ class Deck:
     def smallest_stratum(self) -> int:
         return int(np.unique(self.strata, return_counts=True)[1].min())
 
+    @property
+    def _joined(self) -> str:
+        cause = ", since adjoining rows of one file count as one unless they differ in label or stimulus"
+        return cause if self.joins_trials else ""
+
     def require_three(self, remedy: str) -> None:
         if self.smallest_stratum < 3:
             scope = " of each class" if self.stratified else ""
             raise UserError(
                 f"This protocol needs at least 3 {self.plural}{scope}, to train, validate and test; "
-                f"the data have {self.smallest_stratum}. {remedy}"
+                f"the data have {self.smallest_stratum}{self._joined}. {remedy}"
             )
 
     def folds(self, n_folds: int, rng: np.random.Generator | None) -> list[np.ndarray]:
         """Deal the units in turn, like cards; in their natural order if there is no `rng`."""
         if n_folds > len(self):
-            raise UserError(f"protocol.n_folds={n_folds}, but there are only {len(self)} {self.plural}. Lower it.")
+            raise UserError(
+                f"protocol.n_folds={n_folds}, but there are only {len(self)} {self.plural}{self._joined}. Lower it."
+            )
         shuffled = np.arange(len(self)) if rng is None else rng.permutation(len(self))
         fold = np.empty(len(self), int)
         fold[shuffled[np.argsort(self.strata[shuffled], kind="stable")]] = np.arange(len(self)) % n_folds
@@ -67,4 +77,4 @@ class Deck:
         return drawn
 
     def sides(self, test: np.ndarray, validation: np.ndarray) -> Sides:
-        return Sides(*(mask[self.of_window] for mask in (~test & ~validation, validation, test)))
+        return Sides(self.of_window, test, validation)

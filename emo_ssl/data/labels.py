@@ -5,8 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from emo_ssl.data.design import class_counts, stimulus_predicts_label
 from emo_ssl.data.split import Split
-from emo_ssl.data.windows import UNLABELLED, Windows
+from emo_ssl.data.windows import UNLABELLED, Unit, Windows
 from emo_ssl.errors import UserError
 
 LabelUnit = Literal["window", "trial"]
@@ -34,20 +35,18 @@ def _keep_share(windows: Windows, fraction: float, unit: LabelUnit, seed: int) -
 
 
 def apply_control(windows: Windows, control: Control, seed: int) -> Windows:
-    """Relabel whole trials or whole stimuli, on every side of the split to come."""
+    """Relabel whole blocks of trials or whole stimuli, on every side of the split to come."""
     if control == "none":
         return windows
     rng = np.random.default_rng(seed)
-    by_trial = control == "shuffled_labels"
-    _, first, of_window = np.unique(
-        windows.code("trial" if by_trial else "stimulus"), return_index=True, return_inverse=True
-    )
-    labels = windows.label[first]
-    if by_trial:
+    unit: Unit = "block" if control == "shuffled_labels" else "stimulus"
+    labels = class_counts(windows, unit).argmax(axis=1)  # where people disagree, the commonest
+    of_window = np.unique(windows.code(unit), return_inverse=True)[1]
+    if unit == "block":
         return replace(windows, label=rng.permutation(labels)[of_window])
-    if not windows.label_is_fixed_by("stimulus") or len(first) == len(np.unique(windows.trial)):
+    if not stimulus_predicts_label(windows):
         raise UserError(
-            "control=shuffled_stimuli needs stimuli that subjects share and that fix the label; here each trial "
+            "control=shuffled_stimuli needs stimuli that subjects share and that predict the label; here each trial "
             "has its own label. Use control=shuffled_labels."
         )
     if np.bincount(labels).max() == 1:

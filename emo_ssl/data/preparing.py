@@ -43,6 +43,7 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> Record:
         },
         "standard_test": None if trial.standard_test is None else bool(trial.standard_test),
         "source": source,
+        "start_s": trial.start_s,
         "notes": list(trial.notes),
         "n_rows": len(prepared.rows),
         "offset_s": prepared.offset_s,

@@ -1,14 +1,17 @@
 """Protocols: what is held out for validation and for testing."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
-from dataclasses import replace
-from typing import Annotated, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from emo_ssl.data.dealing import Deck, Sides
+from emo_ssl.data.design import stimulus_sets_label
 from emo_ssl.data.split import Split
 from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.errors import UserError
@@ -16,6 +19,22 @@ from emo_ssl.settings import Component
 
 FoldCount = Annotated[int, Field(ge=2)]
 SideShare = Annotated[float, Field(gt=0, le=0.4)]
+Deal = Callable[[], Split]  # builds one fold's split
+Chosen = TypeVar("Chosen", bound="Protocol")
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Splits(Sequence[Split]):
+    """Each is built when it is asked for: together they would take the windows' memory once per fold."""
+
+    deals: list[Deal]
+
+    def __len__(self) -> int:
+        return len(self.deals)
+
+    def __getitem__(self, fold: Any) -> Any:
+        return Splits(self.deals[fold]) if isinstance(fold, slice) else self.deals[fold]()
 
 
 class Protocol(Component):
@@ -26,18 +45,19 @@ class Protocol(Component):
     transductive: bool = False
     validate_on_test: bool = False
 
-    def splits(self, windows: Windows) -> list[Split]:
-        splits = []
-        for fold, split in enumerate(self._splits(windows, np.random.default_rng(self.seed))):
-            if self.validate_on_test:
-                split = replace(split, validation=split.test, validates_on_test=True)
-            for side in ("train", "validation"):
+    def for_design(self, windows: Windows) -> "Protocol":
+        """The protocol that splits these windows: this one, unless it is `auto`."""
+        return self
+
+    def splits(self, windows: Windows) -> Sequence[Split]:
+        splits = Splits(list(self._deals(windows, np.random.default_rng(self.seed))))
+        for fold, split in enumerate(splits):
+            for side in ("train", "validation") if self.validation_share else ("train",):
                 if not len(getattr(split, side)):
                     raise UserError(
                         f"Fold {fold} of {self.name()} leaves nothing for {side}: the data are too few for it. "
                         "Use more folds, more data or another protocol."
                     )
-            splits.append(replace(split, transductive=self.transductive))
         return splits
 
     def leaks(self) -> list[str]:
@@ -50,32 +70,44 @@ class Protocol(Component):
         return reasons
 
     @abstractmethod
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]: ...
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]: ...
 
-    def _split(self, windows: Windows, sides: Sides) -> Split:
-        return Split(windows[sides.train], windows[sides.validation], windows[sides.test], self.held_out)
+    def _split(self, windows: Windows, *sides: Sides, encoder: Sides | None = None) -> Split:
+        """A window lies where all `sides` agree. Pretraining sees only what `encoder` trains on."""
+        masks = _agreed(*sides)
+        train, validation, test = (windows[mask] for mask in masks)
+        return Split(
+            train,
+            test if self.validate_on_test else validation,
+            test,
+            self.held_out,
+            pretrain_mask=encoder.masks()[0, masks[0]] if encoder else None,
+            transductive=self.transductive,
+            validates_on_test=self.validate_on_test,
+        )
 
     def _with_validation(self, deck: Deck, test: np.ndarray, rng: np.random.Generator) -> Sides:
-        return deck.sides(test, self._validation(deck, test, rng))
-
-    def _validation(self, deck: Deck, test: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         drawn = deck.draw(self.validation_share, rng, taken=test)
-        return drawn & (not self.validate_on_test)
+        return deck.sides(test, drawn & bool(self.validation_share and not self.validate_on_test))
 
 
-def _deck(windows: Windows, unit: Unit, stratify_by: Unit) -> Deck:
-    # Ratings never steer a split, so one split and one pretraining serve every target.
-    return Deck(windows, unit, stratify=windows.label_is_fixed_by(stratify_by))
+def _agreed(*sides: Sides) -> np.ndarray:
+    return np.logical_and.reduce([each.masks() for each in sides])
+
+
+def _by_subject(windows: Windows, unit: Unit) -> Deck:
+    return Deck(windows, unit, stratify=windows.label_is_fixed_by("subject"))
 
 
 def _subjects(windows: Windows) -> Deck:
-    subjects = _deck(windows, "subject", "subject")
-    subjects.require_three("Try protocol=within_subject.")
+    subjects = _by_subject(windows, "subject")
+    subjects.require_three("Record more people." if subjects.stratified else "Try protocol=within_subject.")
     return subjects
 
 
 def _stimuli(windows: Windows) -> Deck:
-    stimuli = _deck(windows, "stimulus", "stimulus")
+    # Ratings never steer a split, so one split and one pretraining serve every target.
+    stimuli = Deck(windows, "stimulus", stratify=stimulus_sets_label(windows))
     stimuli.require_three("Try protocol=subject_kfold.")
     return stimuli
 
@@ -85,24 +117,30 @@ def _each(windows: Windows, unit: Unit) -> Iterator[Windows]:
     return (windows[code == value] for value in np.unique(code))
 
 
+def _count(windows: Windows, *units: Unit) -> int:
+    """The distinct combinations of these units."""
+    trials = windows[np.unique(windows.trial, return_index=True)[1]]
+    return np.unique([trials.code(unit) for unit in units], axis=1).shape[1]
+
+
 class _RandomSplit(Protocol):
     """One draw of the test set or, with `n_folds`, a rotation that tests everything once."""
 
     n_folds: FoldCount | None = None
     test_share: SideShare = 0.15
 
-    def _deal(self, windows: Windows, deck: Deck, rng: np.random.Generator) -> Iterator[Split]:
+    def _drawn(self, windows: Windows, deck: Deck, rng: np.random.Generator) -> Iterator[Deal]:
         for test in deck.folds(self.n_folds, rng) if self.n_folds else [deck.draw(self.test_share, rng)]:
-            yield self._split(windows, self._with_validation(deck, test, rng))
+            yield partial(self._split, windows, self._with_validation(deck, test, rng))
 
 
 class TrialSplit(_RandomSplit):
     """Whole stimuli are held out; subjects are pooled."""
 
-    held_out = ("stimulus", "trial")
+    held_out = ("stimulus", "block")
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
-        return self._deal(windows, _stimuli(windows), rng)
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+        return self._drawn(windows, _stimuli(windows), rng)
 
 
 class ClipSplit(_RandomSplit):
@@ -110,8 +148,8 @@ class ClipSplit(_RandomSplit):
 
     held_out = ("clip",)
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
-        return self._deal(windows, Deck(windows, "clip", stratify=False), rng)
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+        return self._drawn(windows, Deck(windows, "clip", stratify=False), rng)
 
 
 class WindowSplit(_RandomSplit):
@@ -120,31 +158,35 @@ class WindowSplit(_RandomSplit):
     held_out = ("window",)
     per_subject: bool = False
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
         for part in _each(windows, "subject") if self.per_subject else [windows]:
-            yield from self._deal(part, Deck(part, "window", stratify=False), rng)
+            yield from self._drawn(part, Deck(part, "window", stratify=False), rng)
 
 
-class SubjectKfold(Protocol):
+class _SubjectFolds(Protocol):
     """Subjects are held out with all their sessions. In natural order, subject i is tested in fold i mod k."""
 
-    held_out = ("subject",)
-    n_folds: FoldCount | None = 5  # None: one fold per subject
+    n_folds: FoldCount | None = None  # None: one fold per subject
     pretrain_folds: FoldCount | None = None
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
-        subjects = _subjects(windows)
-        tests = np.array(subjects.folds(self.n_folds or len(subjects), rng=None))  # (folds, subjects)
+    def _groups(self, subjects: Deck) -> list[np.ndarray]:
+        """(folds, subjects) test masks, for each group of folds that share their validation set and encoder."""
+        tests = np.array(subjects.folds(self.n_folds or len(subjects), rng=None))
         if (self.pretrain_folds or 0) > len(tests):
             raise UserError(f"protocol.pretrain_folds={self.pretrain_folds} exceeds the {len(tests)} folds. Lower it.")
-        # The folds of a group share their validation subjects, and an encoder that saw none of their tests.
-        for group in np.array_split(tests, self.pretrain_folds or len(tests)):
-            tested = np.logical_or.reduce(group)
-            validation = self._validation(subjects, tested, rng)
+        return np.array_split(tests, self.pretrain_folds or len(tests))
+
+
+class SubjectKfold(_SubjectFolds):
+    held_out = ("subject",)
+    n_folds: FoldCount | None = DEFAULT_FOLDS
+
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+        subjects = _subjects(windows)
+        for group in self._groups(subjects):
+            encoder = self._with_validation(subjects, np.logical_or.reduce(group), rng)
             for test in group:
-                sides = subjects.sides(test, validation)
-                unseen_by_group = ~tested[subjects.of_window[sides.train]]
-                yield replace(self._split(windows, sides), pretrain_mask=unseen_by_group)
+                yield partial(self._split, windows, subjects.sides(test, encoder.validation), encoder=encoder)
 
 
 class Loso(SubjectKfold):
@@ -159,43 +201,52 @@ class CrossDataset(SubjectKfold):
     pretrain_folds: None = None
 
 
-class Unseen(Protocol):
-    """Subjects and stimuli are both held out. Each subject is tested once, on one share of the stimuli."""
+class Unseen(_SubjectFolds):
+    """Subjects and stimuli are both held out. Each subject is tested on one share of the stimuli, or on all in turn."""
 
     held_out = ("subject", "stimulus")
-    n_folds: FoldCount | None = None  # None: one fold per subject
-    stimulus_folds: Annotated[int, Field(ge=3)] = 5  # fewer if a class has fewer stimuli
+    stimulus_folds: Annotated[int, Field(ge=3)] = DEFAULT_FOLDS  # fewer if a class has fewer stimuli
+    every_trial: bool = False
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
         subjects, stimuli = _subjects(windows), _stimuli(windows)
-        test_stimuli = stimuli.folds(min(self.stimulus_folds, stimuli.smallest_stratum), rng)
-        for fold, test in enumerate(subjects.folds(self.n_folds or len(subjects), rng=None)):
-            by_stimulus = self._with_validation(stimuli, test_stimuli[fold % len(test_stimuli)], rng)
-            sides = self._with_validation(subjects, test, rng) & by_stimulus
-            if sides.test.any():  # these subjects may lack the trials of these stimuli
-                yield self._split(windows, sides)
+        shares = stimuli.folds(min(self.stimulus_folds, stimuli.smallest_stratum), rng)
+        for turn in range(len(shares) if self.every_trial else 1):
+            for number, group in enumerate(self._groups(subjects)):
+                by_stimulus = self._with_validation(stimuli, shares[(number + turn) % len(shares)], rng)
+                encoder = self._with_validation(subjects, np.logical_or.reduce(group), rng)
+                for test in group:
+                    by_subject = subjects.sides(test, encoder.validation)
+                    if _agreed(by_subject, by_stimulus)[-1].any():  # these subjects may lack these stimuli
+                        yield partial(self._split, windows, by_subject, by_stimulus, encoder=encoder)
 
 
 class WithinSubject(Protocol):
     """One model per subject and session; whole trials are held out."""
 
-    held_out = ("trial",)
+    held_out = ("block",)
     n_folds: FoldCount | None = None  # None: the dataset's standard split, or else 5 folds
     pool_sessions: bool = False
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
         standard = windows.store.trials["standard_test"]
         use_standard = self.n_folds is None and standard.iloc[windows.trial].notna().all()
-        stratify = windows.label_is_fixed_by("stimulus")
+        stratify = stimulus_sets_label(windows)
         for part in _each(windows, "subject" if self.pool_sessions else "recording"):
-            trials = Deck(part, "trial", stratify=stratify)
-            trials.require_three("Try protocol=subject_kfold, or protocol.pool_sessions=true.")
+            blocks = Deck(part, "block", stratify=stratify)
+            blocks.require_three(self._remedy(windows))
             if use_standard:
-                tests = [standard.iloc[part.trial[trials.first_window]].to_numpy(bool)]
+                tests = [standard.iloc[part.trial[blocks.first_window]].to_numpy(bool)]
             else:
-                tests = trials.folds(self.n_folds or min(5, len(trials)), rng)
+                tests = blocks.folds(self.n_folds or min(DEFAULT_FOLDS, len(blocks)), rng)
             for test in filter(np.any, tests):
-                yield self._split(part, self._with_validation(trials, test, rng))
+                yield partial(self._split, part, self._with_validation(blocks, test, rng))
+
+    def _remedy(self, windows: Windows) -> str:
+        n_subjects, n_sessions = (len(np.unique(windows.store.codes[unit])) for unit in ("subject", "recording"))
+        if n_sessions > n_subjects and not self.pool_sessions:
+            return "Try protocol.pool_sessions=true."
+        return "Try protocol=subject_kfold." if n_subjects >= 3 else "Record more trials, or at least 3 people."
 
 
 class CrossSession(Protocol):
@@ -203,23 +254,55 @@ class CrossSession(Protocol):
 
     held_out = ("recording",)
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
-        recordings = _deck(windows, "recording", "subject")
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+        recordings = _by_subject(windows, "recording")
         subject, session = (windows.code(unit)[recordings.first_window] for unit in ("subject", "session"))
         came_back = np.bincount(subject)[subject] > 1  # anyone else would be an unseen subject, not a session
         if not came_back.any():
             raise UserError("cross_session needs subjects with several sessions; here each has one. Try protocol=loso.")
         for held in np.unique(session[came_back]):
-            yield self._split(windows, self._with_validation(recordings, came_back & (session == held), rng))
+            yield partial(self._split, windows, self._with_validation(recordings, came_back & (session == held), rng))
 
 
 class TrainAll(Protocol):
-    """A final model. Some subjects validate (some trials, if there is only one subject), and nothing is tested."""
+    """A final model that learns from everyone. On request some subjects validate (with only one, some trials)."""
 
-    held_out = ("trial",)
+    held_out = ("block",)
+    validation_share: Annotated[float, Field(ge=0, le=0.4)] = 0
 
-    def _splits(self, windows: Windows, rng: np.random.Generator) -> Iterator[Split]:
-        deck = _deck(windows, "subject", "subject")
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+        deck = _by_subject(windows, "subject")
         if deck.smallest_stratum == 1:
-            deck = Deck(windows, "trial", stratify=True)
-        yield self._split(windows, self._with_validation(deck, np.zeros(len(deck), bool), rng))
+            deck = Deck(windows, "block", stratify=True)
+        yield partial(self._split, windows, self._with_validation(deck, np.zeros(len(deck), bool), rng))
+
+
+class Auto(Protocol):
+    """The strictest protocol that the design allows: it holds out subjects and stimuli, else subjects, else trials."""
+
+    held_out = ()
+    n_folds: FoldCount | None = None  # None: 5, or as many as the data allow
+    pretrain_folds: FoldCount | None = None
+    every_trial: bool = False
+
+    def for_design(self, windows: Windows) -> Protocol:
+        n_subjects = _count(windows, "subject")
+        if n_subjects < 3 and not windows.label_is_fixed_by("subject"):
+            if _count(windows, "subject", "stimulus") < _count(windows, "block"):  # someone saw a stimulus twice
+                with suppress(UserError):
+                    n_folds = min(DEFAULT_FOLDS, len(_stimuli(windows)))
+                    return self._as(TrialSplit, n_folds=self.n_folds or n_folds)
+            return self._as(WithinSubject, pool_sessions=True)
+        n_folds = self.n_folds or max(2, min(DEFAULT_FOLDS, n_subjects))
+        # Stimuli that no two people share are held out with their subject.
+        if _count(windows, "stimulus") < _count(windows, "subject", "stimulus"):
+            with suppress(UserError):
+                (unseen := self._as(Unseen, n_folds=n_folds)).splits(windows)
+                return unseen
+        return self._as(SubjectKfold, n_folds=n_folds)
+
+    def _as(self, protocol: type[Chosen], **settings: Any) -> Chosen:
+        return protocol(**{key: value for key, value in self if key in protocol.model_fields} | settings)
+
+    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+        return self.for_design(windows)._deals(windows, rng)

@@ -50,7 +50,7 @@ def _shared(first: Windows, second: Windows, held_out: tuple[Unit, ...]) -> str 
         return "a recording" if set.intersection(*signals) else None
     for unit in held_out:
         if np.isin(first.code(unit), second.code(unit)).any():
-            return f"a {unit}"
+            return "a trial" if unit == "block" else f"a {unit}"
     # Whatever is held out, no sample may lie on both sides.
     starts, other_starts = np.sort(first.first_row), second.first_row
     ending_before = np.searchsorted(starts + first.length, other_starts, side="right")

@@ -88,6 +88,10 @@ class Store:
         """Whether the dataset came as its publisher's features, with no signals to measure."""
         return bool(self.trials["swing"].isna().all())
 
+    @property
+    def names_stimuli(self) -> bool:
+        return bool((self.trials["stimulus"] != "").any())
+
     def describe_trial(self, index: int) -> str:
         trial = self.trials.iloc[index]
         return f"{trial['source']}, trial {trial['number']}"

@@ -18,8 +18,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 UNLABELLED = -1
-Unit = Literal["subject", "session", "recording", "stimulus", "trial", "clip", "window"]
-"""What windows can have in common. A recording is one subject's session; a clip is one moment of a stimulus."""
+ADJOINING_S = 10  # trials adjoin across a gap up to this long, or up to their own length
+Unit = Literal["subject", "session", "recording", "stimulus", "block", "trial", "clip", "window"]
+"""What windows can have in common. A recording is one subject's session; a clip is one moment of a stimulus.
+
+A block is a trial, or adjoining trials of one file that share their label and have no stimuli of their own.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +33,12 @@ class Windows:
     start: np.ndarray  # (windows,) first row, counted within the trial
     label: np.ndarray  # (windows,) class index, or UNLABELLED
     length: int  # rows
+    block_of_trial: np.ndarray  # (the store's trials,) the first trial of each one's block
+    rated: bool = False  # the labels are people's own ratings
     features: np.ndarray | None = None  # (windows, features) once a transform has replaced the rows
 
     @classmethod
-    def cut(cls, store: Store, trial_labels: np.ndarray) -> Windows:
+    def cut(cls, store: Store, trial_labels: np.ndarray, *, rated: bool = False) -> Windows:
         """Consecutive windows of every trial whose label, in (trials,), is not negative."""
         length = store.preprocessing.window_rows
         n_rows = store.trials["n_rows"].to_numpy()
@@ -41,7 +47,8 @@ class Windows:
             cause = too_short(n_rows[short] * store.preprocessing.seconds_per_row, store.preprocessing.window_s)
             raise UserError(f"{store.describe_trial(short)}: {cause}")
         position, step = _enumerate(n_rows[kept] // length)
-        return cls(store, kept[position], step * length, trial_labels[kept[position]].astype(np.int64), length)
+        label = trial_labels[kept[position]].astype(np.int64)
+        return cls(store, kept[position], step * length, label, length, _blocks(store.trials, trial_labels), rated)
 
     @classmethod
     def join(cls, parts: Sequence[Windows]) -> Windows:
@@ -49,7 +56,7 @@ class Windows:
         trial, start, label = (
             np.concatenate([getattr(part, name) for part in parts]) for name in ("trial", "start", "label")
         )
-        return cls(parts[0].store, trial, start, label, parts[0].length).in_store_order()
+        return replace(parts[0], trial=trial, start=start, label=label, features=None).in_store_order()
 
     def __len__(self) -> int:
         return len(self.trial)
@@ -88,10 +95,14 @@ class Windows:
         match unit:
             case "trial":
                 return self.trial
+            case "block":
+                return self.block_of_trial[self.trial]
+            case "stimulus":  # trials that name none share one with their block alone
+                return self.store.codes[unit][self.code("block")]
             case "window":
                 return self.first_row
             case "clip":
-                return self.code("stimulus") * len(self.store.rows) + self.start
+                return self.store.codes["stimulus"][self.trial] * len(self.store.rows) + self.start
         return self.store.codes[unit][self.trial]
 
     def label_is_fixed_by(self, unit: Unit) -> bool:
@@ -113,7 +124,7 @@ class Windows:
         stretch, step = _enumerate(np.maximum(0, (stop - length) // stride - first_step + 1))
         start = (first_step[stretch] + step) * stride
         parent = first[stretch] + (start - old.start[first][stretch]) // old.length
-        return Windows(self.store, old.trial[parent], start, old.label[parent], length)
+        return replace(old[parent], start=start, length=length, features=None)
 
     def table(self) -> pd.DataFrame:
         """subject, session, trial, stimulus and start_s of each window."""
@@ -126,6 +137,20 @@ class Windows:
         """Identifies all that a stage can see of these windows."""
         codes = [self.store.codes[unit][self.trial] for unit in ("signal", "subject", "recording", "stimulus")]
         return digest(*codes, self.start, self.label, self.length, self.store.columns)
+
+
+def _blocks(trials: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
+    """(trials,) each block's first trial. Within a block, a model could score by recognising the stretch of EEG."""
+    placed = trials.assign(label=labels, start_s=trials["start_s"].astype(float)).query("label >= 0")
+    placed = placed.sort_values(["source", "start_s"])
+    alike = ["source", "subject", "session", "stimulus", "label"]
+    before = placed.shift()
+    gap_s = placed["start_s"] - before["start_s"] - before["seconds"]  # NaN unless both lie in a continuous recording
+    adjoins = gap_s.round(3) <= np.maximum(placed["seconds"], before["seconds"]).clip(lower=ADJOINING_S)
+    begins = ~(adjoins & (placed[alike] == before[alike]).all(axis=1)).to_numpy()
+    first = np.arange(len(trials))
+    first[placed.index] = placed.index[begins][begins.cumsum() - 1]
+    return first
 
 
 def _enumerate(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -39,10 +39,11 @@ class Floors(_Part):
     chance: float
     majority: float
     subject_majority: float | None
+    stimulus_majority: float | None = None
 
     @property
     def highest(self) -> float:
-        return max(self.chance, self.majority, self.subject_majority or 0)
+        return max(value or 0 for _, value in self)
 
 
 class Level(Scores):

@@ -100,11 +100,11 @@ class Training:
         target = split.test.without_labels() if self.adapts else None
         return (
             TrainingLoader(train, self.sampler, seed, self.settings.max_steps, target, self.settings.min_steps),
-            Loader(validation, self.validation_sampler) if self.validates else None,
+            Loader(validation, self.validation_sampler) if self.validates and len(validation) else None,
         )
 
     def _as_taken(self, windows: Windows) -> Windows:
-        if self.window_and_stride_s:
+        if self.window_and_stride_s and len(windows):
             windows = windows.recut(*self.window_and_stride_s)
             if not len(windows):
                 raise UserError(

@@ -52,6 +52,7 @@ class Trial:
     baseline: np.ndarray | None = None  # (electrodes, samples) recorded before the stimulus
     standard_test: bool | None = None  # its side of the dataset's standard within-subject split, if any
     notes: tuple[str, ...] = ()  # as in Catalog; a note that several trials repeat is shown once
+    start_s: float | None = None  # within its source, if that is one continuous recording
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Labels:
     classes: tuple[str, ...]
     codes: np.ndarray  # (trials,) index into classes; -1 leaves the trial out
     rule: str = ""  # how ratings became classes, printed with the results
+    rated: bool = False  # the classes are people's own ratings, which must not steer a split
 
 
 class Reader(Component):

@@ -62,7 +62,13 @@ class Manifest(FileReader):
         recording = Recording(source.paths[0])
         for trial in source.details["trials"]:
             signal = recording.microvolts(catalog.electrodes, *trial["samples"])
-            yield Trial(**trial["identity"], signal=signal, sfreq=recording.sfreq, notes=_unit_note(source, signal))
+            yield Trial(
+                **trial["identity"],
+                signal=signal,
+                sfreq=recording.sfreq,
+                notes=_unit_note(source, signal),
+                start_s=trial["samples"][0] / recording.sfreq,
+            )
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         column = column_name(self.target)

@@ -19,14 +19,14 @@ def rating_labels(annotations: Sequence[Annotations], target: str, threshold: fl
         return low_or_high([trial[target] for trial in annotations], target, threshold, ties)
     valence, arousal = (rating_labels(annotations, scale, threshold, ties) for scale in ("valence", "arousal"))
     codes = np.where((valence.codes < 0) | (arousal.codes < 0), -1, 2 * valence.codes + arousal.codes)
-    return Labels(QUADRANTS, codes, _rule("valence or arousal", threshold, ties))
+    return Labels(QUADRANTS, codes, _rule("valence or arousal", threshold, ties), rated=True)
 
 
 def low_or_high(ratings: Sequence[float | str], scale: str, threshold: float, ties: Ties) -> Labels:
     values = np.array(ratings, dtype=float)
     tie_code = {"low": 0, "high": 1, "drop": -1}[ties]
     codes = np.where(values == threshold, tie_code, values > threshold)
-    return Labels(("low", "high"), codes, _rule(scale, threshold, ties))
+    return Labels(("low", "high"), codes, _rule(scale, threshold, ties), rated=True)
 
 
 def _rule(scale: str, threshold: float, ties: Ties) -> str:

@@ -85,9 +85,11 @@ class Synthetic(Reader):
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         if self.target == "quadrant":
             codes = [2 * int(trial["valence"]) + int(trial["arousal"]) for trial in annotations]
-            return Labels(("LVLA", "LVHA", "HVLA", "HVHA"), np.array(codes))
+            return Labels(("LVLA", "LVHA", "HVLA", "HVHA"), np.array(codes), rated=True)
         classes = ("low", "high") if self.target in RATINGS else tuple(f"emotion{n + 1}" for n in range(self.n_classes))
-        return Labels(classes, np.array([int(trial[self.target]) for trial in annotations]))
+        return Labels(
+            classes, np.array([int(trial[self.target]) for trial in annotations]), rated=self.target in RATINGS
+        )
 
     def _rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])

@@ -14,7 +14,11 @@ class Mark(Enum):
     PARTIAL = "P", "partial", "only some of the protocol's folds were run"
     ADAPTED = "A", "adapted", "the method used the test subjects' unlabelled data"
     WHOLE_TRIAL = "W", "whole trial", "each prediction draws on its whole trial"
-    FAMILIAR = "F", "familiar stimuli", "the test stimuli were trained on and fix the label; recognising them is enough"
+    FAMILIAR = (
+        "F",
+        "familiar stimuli",
+        "the test stimuli were trained on and predict the label; recognising them scores",
+    )
     EXTRA_LABELS = "X", "extra labels", "the encoder saw the withheld labels, through the stimuli or earlier"
 
     def __init__(self, letter: str, word: str, meaning: str) -> None:

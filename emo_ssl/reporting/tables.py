@@ -111,7 +111,10 @@ def _scores(study: Study) -> Table:
         for entry in study.entries
     ]
     caption = "Scores in %, per window unless stated, with the accuracy's 95 % interval."
-    floor = "Floor: the best of chance, the training majority and each subject's own; the whole interval must clear it."
+    floor = (
+        "Floor: the best of chance and of answering the commonest training class, over all or for the test trial's "
+        "subject or stimulus; the whole interval must clear it."
+    )
     notes = [floor, *_score_notes(study)]
     return Table("scores", caption, [*study.axes, "Accuracy", *headings], rows, notes, _score_records(study))
 
@@ -120,6 +123,7 @@ def _score_cells(run: Run) -> dict[str, Cell]:
     scores = run.scores
     return {
         "Published": _published(run),
+        "Stimulus alone": Cell(_span([scores.floors.stimulus_majority])),
         "Floor": Cell(percent(scores.floors.highest)),
         "Clears floor": Cell(_clears_floor(run)),
         "Balanced": Cell(percent(scores.balanced_accuracy)),

@@ -8,6 +8,7 @@ from rich import box
 from rich.table import Table
 
 from emo_ssl.console import console, say
+from emo_ssl.settings import TARGET
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
@@ -19,6 +20,13 @@ FLOOR_NAMES = {
     "chance": "Chance",
     "majority": "Training majority",
     "subject_majority": "Subject's own majority",
+    "stimulus_majority": "Stimulus alone",
+}
+_AUTO_CHOICES = {
+    "unseen": "subjects and stimuli",
+    "subject_kfold": "subjects; the trials name too few shared stimuli to hold those out too",
+    "trial_split": "stimuli; there are too few subjects to hold those out",
+    "within_subject": "trials; there are too few subjects to hold those out",
 }
 
 
@@ -29,6 +37,8 @@ def show_plan(header: Mapping[str, Any]) -> None:
         f"{data['subjects']} subjects, {data['trials']} trials, {data['windows']:,} windows, "
         f"{len(data['electrodes'])} electrodes; classes: {', '.join(header['classes'])}"
     )
+    if header["config"]["protocol"][TARGET].endswith(".Auto"):
+        say(f"protocol=auto holds out {_AUTO_CHOICES[header['protocol']]}.")
     for note in data["notes"]:
         say(f"Note: {note}", style="yellow")
     _show_leaks(header)
@@ -88,7 +98,7 @@ def _remarks(results: Mapping[str, Any]) -> Iterator[str]:
         "The encoder has seen labels beyond label_fraction.": results["extra_labels"],
         "Pretraining used labels.": results["pretraining_labels"] == "directly",
         "Pretraining saw the labels through the stimuli.": results["pretraining_labels"] == "through_stimuli",
-        "The test stimuli were also trained on, and fix the label: recognising a stimulus is enough to score.": (
+        "The test stimuli were also trained on and predict the label, so recognising them is enough to score.": (
             results["stimuli_shared"] and results["stimulus_fixes_label"]
         ),
     }

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from emo_ssl import __version__
+from emo_ssl.data.design import stimulus_predicts_label
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.settings import plain
@@ -22,7 +23,7 @@ def describe(plan: Plan) -> dict[str, Any]:
         "name": experiment.title,
         "method": experiment.method.name(),
         "dataset": experiment.data.name(),
-        "protocol": experiment.protocol.name(),
+        "protocol": plan.protocol.name(),
         "budget": experiment.budget,
         **disclose(plan),
         "classes": list(plan.dataset.task.classes),
@@ -43,17 +44,17 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 def disclose(plan: Plan) -> dict[str, Any]:
     experiment, windows = plan.experiment, plan.dataset.windows
-    splits = [fold.full_split for fold in plan.folds]
+    splits = (fold.full_split for fold in plan.folds)
     pretraining = [stage for stage in plan.stages if isinstance(stage, Training) and stage.pretraining]
     pretrained_on = plan.source.train if plan.source else windows
-    through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and pretrained_on.label_is_fixed_by("stimulus")
+    through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and stimulus_predicts_label(pretrained_on)
     directly = plan.saved is not None or any(stage.labels != "none" for stage in pretraining)
     # An inherited encoder is not pretrained, and another dataset's stimuli say nothing of this one's labels.
     sees_every_label = len(plan.inherited) > 0 or (through_stimuli and not plan.source and not plan.saved)
 
-    leaks = experiment.protocol.leaks()
+    leaks = plan.protocol.leaks()
     if experiment.protocol.transductive and through_stimuli:
-        leaks.append("pretraining groups test windows by their stimulus, which fixes their label")
+        leaks.append("pretraining groups test windows by their stimulus, which predicts their label")
     if any(isinstance(stage, Transformation) and stage.adapts and not stage.shuffles_trials for stage in plan.stages):
         leaks.append("its running statistics reveal a trial's place in the session, and so its label")
     # Publishers smooth their features over the whole trial.
@@ -75,8 +76,7 @@ def disclose(plan: Plan) -> dict[str, Any]:
             for split in splits
             for trained in (split.train, plan.inherited)
         ),
-        "stimulus_fixes_label": windows.label_is_fixed_by("stimulus")
-        and bool((plan.store.trials["stimulus"] != "").any()),
+        "stimulus_fixes_label": stimulus_predicts_label(windows),
         "synthetic": isinstance(experiment.data, Synthetic),
         "partial": len({fold.index for fold in plan.folds}) < plan.n_folds,
     }

@@ -124,7 +124,7 @@ class _Launch:
             trackers.log_summary(run.experiment, results, folder)
             show_results(results, folder)
         else:
-            say(f"Nothing was held out, so there is no test score. Model: {folder}")
+            say(f"There is no test set, and so no score. Model: {folder}")
         return results
 
 

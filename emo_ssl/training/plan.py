@@ -1,5 +1,6 @@
 """What a run will do, worked out and checked before anything trains."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -45,7 +46,12 @@ class Fold:
 
     seed: int
     index: int
-    full_split: Split  # before any labels are withheld
+    splits: Sequence[Split]
+
+    @property
+    def full_split(self) -> Split:
+        """Before any labels are withheld."""
+        return self.splits[self.index]
 
     @property
     def name(self) -> str:
@@ -63,16 +69,17 @@ class Plan:
         self.store = self._open_store(experiment.data, preprocessing)
         cap = saved.card.network_electrodes if saved else self.store.electrodes
         dataset = Dataset.of(experiment.data, self.store.as_cap(cap))
+        self.protocol = experiment.protocol.for_design(dataset.windows)  # a control shares its run's protocol
         windows = apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
         self.dataset = replace(dataset, windows=windows)
         self.inherited = seen_by(saved, windows) if saved else windows[:0]  # what a saved encoder was trained on
         self.source = self._open_source()
-        splits = experiment.protocol.splits(self.dataset.windows)
+        splits = self.protocol.splits(self.dataset.windows)
         self.n_folds = len(splits)
         chosen = experiment.folds or range(self.n_folds)
         if max(chosen) >= self.n_folds:
             raise UserError(f"There is no fold {max(chosen)}: this protocol has folds 0 to {self.n_folds - 1}.")
-        self.folds = [Fold(seed, index, splits[index]) for seed in experiment.seeds for index in chosen]
+        self.folds = [Fold(seed, index, splits) for seed in experiment.seeds for index in chosen]
         self._first_key = saved.checksum if saved else ""
         self._keys: dict[str, list[str]] = {}
         if experiment.devices > 1 and all(self.n_ranks(stage) == 1 for stage in self.stages):

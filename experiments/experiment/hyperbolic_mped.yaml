@@ -1,8 +1,8 @@
 # @package _global_
-# The hyperbolic pipeline on MPED's nine codes, tested on one unseen subject at a time.
+# The hyperbolic pipeline on MPED's seven emotions, tested on one unseen subject at a time, and on unseen films.
 defaults:
   - override /method: hyperbolic
-  - override /data: mped_codes
-  - override /protocol: loso
+  - override /data: mped
+  - override /protocol: unseen
 
 name: hyperbolic_mped

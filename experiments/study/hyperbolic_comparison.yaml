@@ -1,5 +1,5 @@
 title: "The hyperbolic pipeline against baselines on MPED's seven emotions"
-base: experiment=hyperbolic_mped data.target=emotion
+base: experiment=hyperbolic_mped
 axes:
   method: [de_linear, dgcnn, dann, hyperbolic]
   protocol: [loso, unseen]

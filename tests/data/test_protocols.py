@@ -1,6 +1,7 @@
+import pickle
 from collections import Counter
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -22,6 +23,8 @@ HELD_OUT = {
     protocols.Loso(pretrain_folds=2): [SUBJECT],
     protocols.CrossDataset(): [SUBJECT],
     protocols.Unseen(): [SUBJECT, STIMULUS],
+    protocols.Unseen(n_folds=4, pretrain_folds=2, every_trial=True): [SUBJECT, STIMULUS],
+    protocols.Auto(): [SUBJECT],
     protocols.WithinSubject(n_folds=3, pool_sessions=True): [TRIAL],
     protocols.WithinSubject(): [TRIAL],
     protocols.CrossSession(): [("subject", "session")],
@@ -52,7 +55,10 @@ def test_no_side_shares_what_is_held_out(protocol, windows, seed, data):
 
 @pytest.mark.parametrize(
     "protocol",
-    [protocols.Loso(), protocols.TrialSplit(n_folds=4), protocols.WithinSubject(), protocols.ClipSplit(n_folds=3)],
+    [
+        *(protocols.Loso(), protocols.TrialSplit(n_folds=4), protocols.WithinSubject(), protocols.ClipSplit(n_folds=3)),
+        *(protocols.Unseen(every_trial=True), protocols.Auto(n_folds=3, every_trial=True)),
+    ],
     ids=lambda protocol: protocol.name(),
 )
 @settings(max_examples=10)
@@ -80,12 +86,78 @@ def test_subjects_are_dealt_in_natural_order():
     assert values_of(splits[1].test, "subject") == {("2",), ("7",), ("12",)}
 
 
-def test_folds_share_an_encoder_that_saw_none_of_their_test_subjects():
-    splits = protocols.Loso(pretrain_folds=4).splits(design(subjects=11))
-    seen = [frozenset(values_of(split.pretraining_windows(), "subject")) for split in splits]
-    assert sorted(Counter(seen).values()) == [2, 3, 3, 3]
-    for split, subjects in zip(splits, seen, strict=True):
-        assert not subjects & (values_of(split.test, "subject") | values_of(split.validation, "subject"))
+@pytest.mark.parametrize("protocol", [protocols.Loso, protocols.Unseen])
+def test_folds_share_an_encoder_that_saw_none_of_their_test_data(protocol):
+    splits = protocol(pretrain_folds=4).splits(design(subjects=11))
+    assert sorted(Counter(split.pretraining_windows().digest() for split in splits).values()) == [2, 3, 3, 3]
+    for split, unit in product(splits, protocol.held_out):
+        withheld = values_of(split.test, unit) | values_of(split.validation, unit)
+        assert not values_of(split.pretraining_windows(), unit) & withheld
+
+
+def unnamed(subject, number):
+    return None
+
+
+@pytest.mark.parametrize(
+    ("layout", "chosen", "n_folds"),
+    [
+        ({}, "unseen", 5),
+        ({"subjects": 3}, "unseen", 3),
+        ({"stimuli": 3, "rated": True}, "unseen", 5),
+        ({"stimuli": 6}, "subject_kfold", 5),  # two films a class
+        ({"stimuli": 6, "label": lambda subject, number: (number + (subject == number == 0)) % 3}, "subject_kfold", 5),
+        ({"name": unnamed}, "subject_kfold", 5),
+        ({"name": lambda subject, number: f"memory {number} of {subject}"}, "subject_kfold", 5),
+        ({"subjects": 1}, "within_subject", 5),
+        ({"subjects": 2, "name": unnamed}, "within_subject", 10),
+        ({"subjects": 1, "sessions": 2}, "trial_split", 5),
+    ],
+)
+def test_auto_holds_out_all_that_the_design_allows(layout, chosen, n_folds):
+    windows = design(**layout)
+    assert protocols.Auto().for_design(windows).name() == chosen
+    assert len(protocols.Auto().splits(windows)) == n_folds
+    assert protocols.Loso().for_design(windows) == protocols.Loso()
+
+
+@pytest.mark.parametrize("stimuli", [4, 12])
+def test_auto_splits_alike_however_far_people_agree_in_their_ratings(stimuli):
+    studies = [design(stimuli=stimuli, classes=2, rated=True, agreement=share) for share in (0, 0.7, 1)]
+    seen = [[samples_of(split.pretraining_windows()) for split in protocols.Auto().splits(each)] for each in studies]
+    assert seen[0] == seen[1] == seen[2]
+
+
+@pytest.mark.parametrize("protocol", [protocols.WithinSubject(), protocols.TrialSplit(n_folds=3), protocols.Auto()])
+@settings(max_examples=15)
+@given(st.integers(1, 4), st.sampled_from([0, 0.5, 10]), st.booleans(), st.integers(0, 99))
+def test_adjoining_rows_of_one_label_stay_on_one_side(protocol, rows, gap_s, named, seed):
+    name = (lambda subject, number: f"task {number // rows}") if named else unnamed
+    windows = design(1, 8 * rows, gap_s=gap_s, name=name, label=lambda subject, number: number // rows % 2)
+    for split in protocol.model_copy(update={"seed": seed}).splits(windows):
+        stretches = [set(side.trial // rows) for side in (split.train, split.validation, split.test)]
+        assert sum(map(len, stretches)) == len(set.union(*stretches)) == 8
+
+
+@pytest.mark.parametrize("apart", [{"gap_s": 11, "name": unnamed}, {"gap_s": 0}, {"name": unnamed}])
+def test_rows_that_lie_apart_or_have_their_own_stimuli_are_split(apart):
+    windows = design(1, 10, label=lambda subject, number: number // 5, **apart)
+    assert [len(set(split.test.trial)) for split in protocols.WithinSubject().splits(windows)] == 5 * [2]
+
+
+def test_train_all_learns_from_every_window_unless_validation_is_asked_for():
+    windows = design()
+    (split,) = protocols.TrainAll().splits(windows)
+    assert samples_of(split.train) == samples_of(split.pretraining_windows()) == samples_of(windows)
+    assert len(values_of(protocols.TrainAll(validation_share=0.3).splits(windows)[0].validation, "subject")) == 2
+
+
+def test_splits_hold_no_copy_of_the_windows_for_each_fold():
+    def bytes_held(subjects):
+        windows = design(subjects=subjects, stimuli=3, seconds=40)
+        return len(pickle.dumps(protocols.Loso().splits(windows))) - len(pickle.dumps(windows))
+
+    assert bytes_held(40) < 5 * bytes_held(10)
 
 
 def test_within_subject_follows_the_standard_split():
@@ -134,6 +206,13 @@ def test_the_guard_catches_a_shared_subject_and_shared_samples():
         (protocols.SubjectKfold(n_folds=7), design(), "only 6 subjects"),
         (protocols.TrialSplit(), design(stimuli=2, classes=2), "at least 3 stimuli of each class"),
         (protocols.CrossSession(), design(), "several sessions"),
+        (protocols.Auto(n_folds=7), design(), "only 6 subjects"),
+        (protocols.Auto(), design(2, label=lambda subject, number: subject), "3 subjects of each class"),
+        (
+            protocols.WithinSubject(),
+            design(stimuli=12, gap_s=0, name=unnamed, label=lambda subject, number: number // 6),
+            "have 1, since adjoining rows of one file count as one",
+        ),
     ],
 )
 def test_too_few_data_are_refused_with_the_reason(protocol, windows, cause):

@@ -49,4 +49,6 @@ def test_seeds_are_scored_apart_then_averaged():
 def test_floors_answer_with_the_training_majority_not_the_test_sets():
     table = pd.DataFrame({"seed": 0, "fold": 0, "subject": list("xxxxyy"), "label": list("aaaabb")})
     fold = {"seed": 0, "fold": 0, "majority": "b", "subject_majority": {"x": "a"}}
-    assert floors(table, 2, [fold]) == {"chance": 0.5, "majority": 2 / 6, "subject_majority": 1}
+    table["stimulus"], fold["stimulus_majority"] = list("pqqrqr"), {"p": "a", "q": "a"}
+    expected = {"chance": 0.5, "majority": 2 / 6, "subject_majority": 1, "stimulus_majority": 4 / 6}
+    assert floors(table, 2, [fold]) == expected

@@ -1,0 +1,46 @@
+"""How far a trial's label follows from its stimulus."""
+
+import numpy as np
+import scipy
+
+from emo_ssl.data.windows import Unit, Windows
+
+# Shares of the majority class's errors that knowing the stimulus removes (Goodman and Kruskal's lambda).
+BY_DESIGN, CLEARLY_BETTER = 0.9, 0.1
+SIGNIFICANCE = 0.01
+
+
+def class_counts(windows: Windows, unit: Unit) -> np.ndarray:
+    """(units, classes): the trials of each class, with the units in the order of their codes."""
+    trials = windows[np.unique(windows.trial, return_index=True)[1]]
+    codes, row = np.unique(trials.code(unit), return_inverse=True)
+    counts = np.zeros((len(codes), trials.label.max() + 1), int)
+    np.add.at(counts, (row, trials.label), 1)
+    return counts
+
+
+def stimulus_sets_label(windows: Windows) -> bool:
+    """Whether the experimenter gave each stimulus its class, a few corrected trials aside. Ratings never count."""
+    counts = class_counts(windows, "stimulus")
+    return not windows.rated and _errors_removed(counts.max(axis=1).sum(), counts) >= BY_DESIGN
+
+
+def stimulus_predicts_label(windows: Windows) -> bool:
+    """Whether a stimulus's other trials tell a trial's label clearly better than the majority class does."""
+    counts = class_counts(windows.labelled(), "stimulus")
+    counts = counts[counts.sum(axis=1) > 1]
+    counts = counts[:, counts.any(axis=0)]
+    if min(counts.shape) < 2 or not windows.store.names_stimuli:
+        return False
+    # A trial must not vote for itself, or stimuli with few trials would predict any labels.
+    others = counts[:, None] - np.eye(counts.shape[1], dtype=int)  # (stimuli, the trial's class, classes)
+    is_commonest = others == others.max(axis=2, keepdims=True)
+    hits = (counts * is_commonest.diagonal(axis1=1, axis2=2) / is_commonest.sum(axis=2)).sum()
+    removed = _errors_removed(hits, counts)
+    # A small study whose trials all agree need not reach significance.
+    return removed == 1 or bool(removed >= CLEARLY_BETTER and scipy.stats.chi2_contingency(counts)[1] < SIGNIFICANCE)
+
+
+def _errors_removed(hits: float, counts: np.ndarray) -> float:
+    majority = counts.sum(axis=0).max()
+    return float((hits - majority) / max(1, counts.sum() - majority))
