@@ -11,7 +11,9 @@ method:
     projector: ${budget:[1024,2048,4096],[128,256],[16]}
     temperature: 0.1
     alpha: 0.5        # 0 for the hard loss
-    sharpness: 1.0
+    sharpness: 20.0   # not in the paper; near 1, all clips get much the same weight
+    resist_outliers: true    # false: plain min-max scaling of the distances, as in the paper
+    constant_weights: false  # true: a control with the same total soft weight, spread evenly
     distance: dtw     # dtw | tslearn_dtw | soft_dtw
     lr: 1e-3
     epochs: ${budget:2000,20,2}

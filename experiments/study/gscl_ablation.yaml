@@ -5,6 +5,7 @@ axes:
   variant:
     Full: ""
     Crossover only: method.pretrain.shuffle_segments=[]
+    Constant weights: method.pretrain.constant_weights=true  # not in the paper
     Hard loss: method.pretrain.alpha=0
     Neither: method.pretrain.shuffle_segments=[] method.pretrain.alpha=0
   label_fraction: [0.01, 0.1, 0.5, 1]

@@ -1,17 +1,22 @@
-from itertools import permutations
+from dataclasses import replace
+from itertools import permutations, product
 
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional as F
 
+from emo_ssl.data.datamodules import SyntheticDataModule
 from emo_ssl.data.loader import Batch
+from emo_ssl.data.protocols import Loso
+from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.data.task import Task
 from emo_ssl.dsp import caps
 from emo_ssl.methods.gscl.augmentation import LearnableShuffle, crossover, pair_at_random
 from emo_ssl.methods.gscl.dtw import clip_distances
 from emo_ssl.methods.gscl.encoder import ResNetEncoder
 from emo_ssl.methods.gscl.loss import SoftContrastiveLoss
+from emo_ssl.recipes import recipe
 from tests.plain import gscl as plain
 
 TASK = Task(caps.DEAP, 128, (32, 128), ("low", "high"))
@@ -37,12 +42,13 @@ def test_other_distances_find_the_delayed_copy(distance):
     torch.testing.assert_close(distances, distances.T)
 
 
-@pytest.mark.parametrize("settings", [(0.1, 0.5, 1.0), (0.5, 1.0, 3.0)])
-def test_loss_and_its_gradient_match_the_loop(settings):
+@pytest.mark.parametrize("settings", [(0.1, 0.5, 1.0), (0.5, 1.0, 3.0), (0.1, 0.5, 20.0)])
+@pytest.mark.parametrize("resist_outliers", [False, True])
+def test_loss_and_its_gradient_match_the_loop(settings, resist_outliers):
     embeddings = torch.randn(5, 2, 16, requires_grad=True)
-    distances = torch.cdist(*2 * [torch.randn(5, 3)])
-    ours, _ = SoftContrastiveLoss(*settings)(embeddings, distances)
-    theirs = plain.soft_loss(embeddings, distances, *settings)
+    distances = torch.cdist(*2 * [torch.randn(5, 3) + 9 * torch.eye(5, 1)])  # the first clip is an outlier
+    ours, _ = SoftContrastiveLoss(*settings, resist_outliers=resist_outliers)(embeddings, distances)
+    theirs = plain.soft_loss(embeddings, distances, *settings, resist_outliers)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(loss, embeddings) for loss in (ours, theirs)))
 
@@ -53,6 +59,44 @@ def test_without_soft_weights_the_loss_is_nt_xent():
     expected = F.cross_entropy((z @ z.T / 0.1).fill_diagonal_(-torch.inf), torch.arange(12).roll(6))
     for distances in (None, torch.rand(6, 6)):
         torch.testing.assert_close(SoftContrastiveLoss(0.1, 0, 1)(embeddings, distances)[0], expected)
+
+
+@pytest.mark.parametrize(("method", "cap", "sfreq"), [("gscl", "deap", 128), ("gscl_seed", "seed", 200)])
+def test_by_default_the_distances_matter_and_the_partner_keeps_most_of_the_target(tmp_path, method, cap, sfreq):
+    shipped = recipe(method, "smoke", "method.pretrain.group_size=2", "method.pretrain.max_steps=4")
+    design = {"n_subjects": 7, "n_stimuli": 16, "seconds": 4, "cap": cap, "sfreq": sfreq}
+    data = SyntheticDataModule(preprocessing=shipped.preprocessing, protocol=Loso(), cache_dir=tmp_path, **design)
+    stage = shipped.method.pretraining()
+    contrast = stage.build(data.task).contrast
+    for clips, artefact in product((8, 16, 32), (1, 5)):
+        batches, _ = replace(stage, sampler=StimulusGroups(clips=clips, subjects=4)).loaders(data.split)
+        gain = torch.ones(clips, 4, 1, 1)
+        gain[0, 0] = artefact
+        weights = torch.stack([contrast.soft_weights(clip_distances(gain * batch.x)) for batch in batches])
+        partners_share = 1 / (1 + 2 * weights.sum(dim=2).mean())  # every other clip has two groups
+        assert 0.5 < partners_share < 0.95
+        between = weights[:, ~torch.eye(clips, dtype=torch.bool)]
+        assert between.std() > between.mean()
+
+
+def test_constant_weights_have_the_same_total_and_ignore_which_clips_are_alike(experiment):
+    soft, constant = (
+        experiment("method=gscl", f"method.pretrain.constant_weights={value}").method.stages()[0].build(TASK).contrast
+        for value in (False, True)
+    )
+    embeddings, distances = torch.randn(6, 2, 8), torch.cdist(*2 * [torch.randn(6, 3)])
+    torch.testing.assert_close(constant.soft_weights(distances).sum(), soft.soft_weights(distances).sum())
+    assert not constant.soft_weights(distances).diagonal().any()
+    of_other_clips = distances.roll((1, 1), (0, 1))
+    torch.testing.assert_close(constant(embeddings, distances), constant(embeddings, of_other_clips))
+    assert not torch.isclose(soft(embeddings, distances)[0], soft(embeddings, of_other_clips)[0], atol=0.01)
+
+
+@pytest.mark.parametrize("clips", [1, 2, 4])
+@pytest.mark.parametrize("constant", [False, True])
+def test_too_few_or_equal_distances_give_a_finite_loss(clips, constant):
+    contrast = SoftContrastiveLoss(0.1, 0.5, 20, resist_outliers=True, constant_weights=constant)
+    assert contrast(torch.randn(clips, 2, 8), 1 - torch.eye(clips))[0].isfinite()
 
 
 def test_partner_accuracy_counts_nearest_partners():

@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 
 import numpy as np
 import torch
@@ -16,18 +17,21 @@ def clip_distances(x):
     return torch.tensor(np.mean([cdist_dtw(windows.mT.numpy()) for windows in x.cpu().unbind(1)], axis=0))
 
 
-def soft_loss(embeddings, distances, temperature=0.1, alpha=0.5, sharpness=1.0):
+def soft_loss(embeddings, distances, temperature=0.1, alpha=0.5, sharpness=20.0, resist_outliers=True):
     """embeddings: (clips, 2, features)"""
     groups = [(clip, side) for clip in range(len(embeddings)) for side in (0, 1)]
     between = [float(distances[i, j]) for i in range(len(distances)) for j in range(len(distances)) if i != j]
+    span = max(between) - min(between)
+    if resist_outliers:
+        span = min(span, 2 * (statistics.median_high(between) - min(between)))
     total = 0
     for anchor in groups:
         others = [group for group in groups if group != anchor]
         cosines = F.cosine_similarity(embeddings[anchor][None], torch.stack([embeddings[other] for other in others]))
         weights = []
         for other in others:
-            scaled = (float(distances[anchor[0], other[0]]) - min(between)) / (max(between) - min(between))
-            weights.append(1.0 if other[0] == anchor[0] else 2 * alpha / (1 + math.exp(sharpness * scaled)))
+            scaled = (float(distances[anchor[0], other[0]]) - min(between)) / span
+            weights.append(1.0 if other[0] == anchor[0] else alpha * (1 - math.tanh(sharpness * scaled / 2)))
         total = total - (cosines.new_tensor(weights) * (cosines / temperature).log_softmax(0)).sum()
     return total / len(groups)
 

@@ -27,7 +27,13 @@ class GSCLPretraining(StageModule):
         self.shuffle = nn.Sequential(*map(LearnableShuffle, settings.shuffle_segments))
         self.encoder = ResNetEncoder(width)
         self.projector = mlp([self.encoder.n_features, *settings.projector])
-        self.contrast = SoftContrastiveLoss(settings.temperature, settings.alpha, settings.sharpness)
+        self.contrast = SoftContrastiveLoss(
+            settings.temperature,
+            settings.alpha,
+            settings.sharpness,
+            resist_outliers=settings.resist_outliers,
+            constant_weights=settings.constant_weights,
+        )
 
     def host_work(self) -> Callable[[Tensor], Tensor] | None:
         return partial(clip_distances, distance=self.settings.distance) if self.settings.alpha else None

@@ -19,6 +19,8 @@ class PretrainSettings(Fitting):
     temperature: PositiveFloat
     alpha: Share
     sharpness: PositiveFloat
+    resist_outliers: bool = False
+    constant_weights: bool = False
     distance: Distance
 
 
