@@ -26,7 +26,7 @@ method:
     lr_decay: ${budget:none,cosine,none}
     weight_decay: 0.0
     epochs: ${budget:100,15,2}
-    min_steps: ${budget:null,10,null}
+    min_steps: ${budget:20,10,null}
     max_steps: ${budget:null,50,2}
     monitor: ${budget:accuracy,epoch,accuracy}
     blur_subjects: ${budget:false,true,true}
