@@ -1,5 +1,6 @@
 """python -m emo_ssl.dashboard --entity my-team --project emo_ssl"""
 
+import os
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("--leaky", action="store_true", help="show the leaky runs instead of the leak-free ones")
     options = parser.parse_args(arguments)
 
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     with short_errors():
         from emo_ssl.reporting.workspace import comparison_workspace  # --help should not wait for wandb
 

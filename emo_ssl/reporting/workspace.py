@@ -28,18 +28,21 @@ _FIGURES = {
 
 
 def comparison_workspace(entity: str, project: str, *, leaky: bool = False) -> ws.Workspace:
-    """Leaky and leak-free runs never share a dashboard."""
+    """Leaky and leak-free runs never share a dashboard.
+
+    It shows summary runs only. Left to average the folds, W&B would count interrupted attempts, and stop at 100 runs.
+    """
     guide = (
         "Each group is one experiment. Its name gives the data, the protocol and its marks; "
         "compare only groups that agree in all three.\n\n"
         + "\n".join(f"- **{mark.word}**: {mark.meaning}" for mark in Mark)
     )
-    results = [_bars(f"result/{key}", title) for key, title in _RESULTS.items()]
-    folds = [_bars("test/accuracy", "Accuracy: mean and range over folds and seeds")]
+    results = [_bars(title, key) for key, title in _RESULTS.items()]
+    folds = _bars("Accuracy of the worst and the best fold", "worst_fold", "best_fold")
     figures = [wr.MediaBrowser(title=title, media_keys=[f"figures/{key}"]) for key, title in _FIGURES.items()]
     tables = [wr.WeavePanelSummaryTable(table_name=f"tables/{name}") for name in ("scores", "subjects")]
     sections: dict[str, list[Any]] = {
-        "Results": [wr.MarkdownPanel(markdown=guide), *results, *folds],
+        "Results": [wr.MarkdownPanel(markdown=guide), *results, folds],
         "Tables": tables,
         "Figures": figures,
         "Pretraining": _curves("pretrain"),
@@ -52,21 +55,27 @@ def comparison_workspace(entity: str, project: str, *, leaky: bool = False) -> w
         sections=[ws.Section(name=name, panels=panels, is_open=True) for name, panels in sections.items()],
         settings=ws.WorkspaceSettings(max_runs=MOST_SHOWN),
         runset_settings=ws.RunsetSettings(
-            filters=ws.And(ws.Config("leaky") == leaky),
+            filters=ws.And(
+                ws.Config("leaky") == leaky, ws.Metric("JobType") == "summary", ws.Metric("State") == "finished"
+            ),
             groupby=[ws.Config("experiment")],
             order=[ws.Ordering(ws.Config("experiment"))],  # by data and protocol, never by score
         ),
     )
 
 
-def _bars(key: str, title: str) -> wr.BarPlot:
+def _bars(title: str, *keys: str) -> wr.BarPlot:
     return wr.BarPlot(
-        title=title, metrics=[key], groupby_aggfunc="mean", groupby_rangefunc="minmax", max_bars_to_show=MOST_SHOWN
+        title=title,
+        metrics=[f"result/{key}" for key in keys],
+        groupby_aggfunc="mean",
+        groupby_rangefunc="minmax",
+        max_bars_to_show=MOST_SHOWN,
     )
 
 
 def _curves(stage: str) -> list[wr.LinePlot]:
     return [
-        wr.LinePlot(title=title, x=f"{stage}/epoch", y=[f"{stage}/{key}"], groupby_rangefunc="minmax")
+        wr.LinePlot(title=title, x=f"mean_{stage}/epoch", y=[f"mean_{stage}/{key}"], groupby_rangefunc="minmax")
         for key, title in _CURVES[stage].items()
     ]

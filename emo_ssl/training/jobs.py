@@ -31,6 +31,7 @@ from emo_ssl.training.inspection import save_inspection
 from emo_ssl.training.output import FoldFiles, FoldResult
 from emo_ssl.training.plan import Fold, Plan
 from emo_ssl.training.trackers import Tracker, tracking
+from emo_ssl.training.wandb_log import this_command
 
 # With the stages' keys, these modules and their imports decide what a finished fold has written.
 _REPORTING_CODE = ("emo_ssl.training.inspection", "emo_ssl.evaluation.predictions", "emo_ssl.evaluation.floors")
@@ -42,6 +43,7 @@ class Run:
 
     experiment: Experiment = field(compare=False)
     attempt: UUID = field(default_factory=uuid4)
+    command: str = field(default_factory=this_command)
 
     def __str__(self) -> str:
         return self.experiment.folder_name
@@ -143,7 +145,8 @@ class FoldJob:
         return flat | {"seed": self.seed, "fold": self.index}
 
     def _tracking(self, header: dict[str, Any]) -> AbstractContextManager[Tracker]:
-        return tracking(self.run.experiment, self.name, self._origin(header) | {"settings": header["config"]})
+        config = self._origin(header) | {"settings": header["config"]}
+        return tracking(self.run.experiment, self.name, config, self.run.command)
 
 
 class OpenRun:

@@ -1,25 +1,22 @@
 import json
-import socket
 
+import numpy as np
 import pandas as pd
 import pytest
 import wandb
+from sklearn.metrics import accuracy_score
 
+from emo_ssl.storage import write_json
 from emo_ssl.training.trackers import log_summary
 from tests.wandb_files import read_offline_runs
+from tests.wandb_server import stand_in
 
 
 @pytest.fixture(autouse=True)
-def _offline(monkeypatch, tmp_path):
-    for variable in ("WANDB_DATA_DIR", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
-        monkeypatch.setenv(variable, str(tmp_path / "wandb_home"))
-    connect = socket.socket.connect
-
-    def local_only(self, address):
-        assert self.family == socket.AF_UNIX, address
-        connect(self, address)
-
-    monkeypatch.setattr(socket.socket, "connect", local_only)
+def _offline(tmp_path):
+    with stand_in(tmp_path / "wandb_home") as server:
+        yield
+        assert not server.announced and not server.unknown
 
 
 def test_each_fold_and_seed_is_one_offline_run(run):
@@ -69,7 +66,27 @@ def test_one_summary_run_holds_the_results_and_fills_the_dashboard(run, experime
         getattr(panel, name, []) for panel in panels for name in ("x", "y", "metrics", "media_keys", "table_name")
     ]
     shown = {key for field in fields for key in ([field] if isinstance(field, str) else field)}
-    assert len(shown) == 20 and shown <= fold.keys | summary.keys
+    assert len(shown) == 21 and shown <= summary.keys
+
+
+def test_the_summary_averages_the_curves_of_more_folds_than_wandb_would(run, experiment):
+    settings = ["method=mlp", "folds=[0,1,2]"]
+    results, folder = run(*settings)
+    for history in folder.glob("models/*/history.json"):
+        history.unlink()
+    losses = np.random.default_rng(0).random((160, 5))  # (folds, epochs)
+    for fold, curve in enumerate(losses):
+        epochs = [{"epoch": epoch, "train_loss": loss} for epoch, loss in enumerate(curve[: 3 if fold == 130 else 5])]
+        write_json(folder / f"models/seed0_fold{fold}/history.json", {"classify": epochs})
+    log_summary(experiment(*settings, "logger=wandb", f"output_dir={folder}"), results, folder)
+
+    (summary,) = read_offline_runs(folder)
+    assert summary.curve("mean_classify/epoch") == [0, 1, 2]  # until the first one stopped
+    assert summary.curve("mean_classify/train_loss") == pytest.approx(losses.mean(0)[:3])
+    folds = pd.read_csv(folder / "predictions.csv").groupby("fold")
+    accuracies = [accuracy_score(fold["label"], fold["predicted"]) for _, fold in folds]
+    assert summary.curve("result/worst_fold") == [pytest.approx(min(accuracies))]
+    assert summary.curve("result/best_fold") == [pytest.approx(max(accuracies))]
 
 
 def test_a_failing_summary_is_reported_and_logged_by_the_next_command(run, experiment, capsys):
@@ -78,7 +95,7 @@ def test_a_failing_summary_is_reported_and_logged_by_the_next_command(run, exper
     log_summary(logged, results, folder / "elsewhere")
     assert "W&B failed" in capsys.readouterr().out
     log_summary(logged, results, folder)
-    assert [each.exit_code for each in read_offline_runs(folder)] == [0]
+    assert sorted(each.exit_code for each in read_offline_runs(folder)) == [0, 1]
 
 
 @pytest.mark.parametrize("failing", [(wandb, "init"), (wandb.Run, "log")])

@@ -1,0 +1,186 @@
+"""Getting one run's values to W&B: to the server while it answers, and otherwise to a folder that syncs whole."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from emo_ssl.console import say
+from emo_ssl.experiment import Experiment
+
+TIMEOUT_S = 20
+Rows = Callable[[], Iterable[dict[str, Any]]]  # a table or image belongs to one run, so a second run must make its own
+
+
+@cache
+def this_command() -> str:
+    """An id that jobs carry to their workers, so that a command waits for an outage once."""
+    return uuid4().hex
+
+
+class WandbLog:
+    """One W&B run, logged once however often its command is repeated. No failure leaves this class."""
+
+    def __init__(self, experiment: Experiment, name: str, description: Mapping[str, Any], command: str) -> None:
+        self.experiment, self.name, self.description, self.command = experiment, name, description, command
+        self.folder = experiment.output_folder / "wandb"
+        self.outage_note = experiment.cache_dir / "jobs" / f"wandb_outage_{command}.txt"
+        self.run: Any = None
+        self.entries: list[Rows] = []
+        self.axes: set[str] = set()
+        self.unsynced: Path | None = None  # its finished offline run, if that is still to be uploaded
+        with self._harmless(), _private_service():
+            is_done = any(self.folder.glob(f"{name}.*done"))
+            if is_done:
+                files = self.folder.glob(f"offline-run-*-{name}-*/*.wandb")
+                self.unsynced = max((file for file in files if not _synced_mark(file).exists()), default=None)
+            if experiment.wandb.mode == "online" and (self.unsynced or not is_done):
+                self._go_online()
+            if not self.run and not is_done:
+                self._start("offline")
+
+    def log(self, rows: Rows) -> None:
+        """Keys under `stage/` are plotted against `stage/epoch`, if that is among them."""
+        if self.run:
+            self.entries.append(rows)
+            with self._harmless():
+                for row in rows():
+                    self._write(row)
+
+    def close(self, *, failed: bool) -> None:
+        with self._harmless():
+            if self.run and not self.run.offline:
+                self._finish_online(failed=failed)
+            if self.run:
+                run, self.run = self.run, None
+                run.finish(exit_code=int(failed))
+                if not failed:
+                    _synced_mark(run.settings.sync_file).unlink()
+                    self._mark_done()
+
+    def _go_online(self) -> None:
+        if self.outage_note.exists():
+            return _say_offline(self.outage_note.read_text(encoding="utf-8"), self.command)
+        try:
+            if not _client().login(prompt=False, verify=False):
+                return _say_offline("not logged in; run wandb login", self.command)
+            # Under the offline run's id, so that syncing a copy of the folder adds no second run.
+            self._start("online", self.unsynced.stem.removeprefix("run-") if self.unsynced else None)
+        except Exception as error:
+            self._note_outage(error)
+
+    def _start(self, mode: str, run_id: str | None = None) -> None:
+        wandb = _client()
+        timeouts = {
+            name: float(os.environ.get(f"WANDB_{name.upper()}", TIMEOUT_S)) if mode == "online" else otherwise
+            for name, otherwise in (("init_timeout", 90), ("finish_timeout", 0))  # W&B's defaults; 0 is no limit
+        }
+        self.run = wandb.init(
+            id=run_id or f"{self.name}-{uuid4().hex[:12]}",
+            dir=self.folder.parent,
+            reinit="create_new",
+            # The command line and the console can hold paths, and so participants' names.
+            settings=wandb.Settings(
+                silent=True,
+                console="off",
+                x_disable_meta=True,
+                x_save_requirements=False,
+                disable_git=True,
+                symlink=False,
+                finish_timeout_raises=True,
+                **timeouts,
+            ),
+            **dict(self.experiment.wandb) | {"mode": mode},
+            **self.description,
+        )
+        self.axes.clear()
+        if mode == "offline":
+            _synced_mark(self.run.settings.sync_file).touch()  # until it has finished, even if it is killed
+
+    def _write(self, row: dict[str, Any]) -> None:
+        wandb = _client()
+        for key, value in row.items():
+            if key.endswith("/epoch") and key not in self.axes:
+                self.axes.add(key)
+                self.run.define_metric(f"{key.removesuffix('epoch')}*", step_metric=key)
+            # Bound, a table is a file in the run's folder. Otherwise it becomes an artifact as well, which is staged
+            # in the home folder under an absolute path, and for which log() waits on the server.
+            if isinstance(value, wandb.plot.CustomChart):
+                value.table.bind_to_run(self.run, f"{key}_table", 0)
+            elif isinstance(value, wandb.Table):
+                value.bind_to_run(self.run, key, 0)
+        self.run.log(row)
+
+    def _finish_online(self, *, failed: bool) -> None:
+        """Leaves an offline run open if the server missed something that is kept nowhere else."""
+        run, self.run = self.run, None
+        try:
+            run.finish(exit_code=int(failed))
+            # finish() raises on a timeout, but returns as usual if the server refused the data.
+            if b"failed to upload" in Path(run.settings.log_internal).read_bytes():
+                raise ConnectionError("the server refused an upload")
+        except Exception as error:
+            self._note_outage(error)
+            if not failed and not self.unsynced:
+                self._start("offline", run.id)  # the same id, so that a sync completes what did arrive
+                for rows in self.entries:
+                    for row in rows():
+                        self._write(row)
+        else:
+            if not failed:
+                self._mark_done()
+                if self.unsynced:
+                    _synced_mark(self.unsynced).touch()
+
+    def _mark_done(self) -> None:
+        (self.folder / f"{self.name}.done").touch()
+
+    def _note_outage(self, error: Exception) -> None:
+        cause = str(error).partition("\n")[0].rstrip(".")
+        _say_offline(cause, self.command)
+        self.outage_note.parent.mkdir(parents=True, exist_ok=True)
+        self.outage_note.write_text(cause, encoding="utf-8")
+
+    @contextmanager
+    def _harmless(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            say(f"W&B failed ({error}). The run goes on; the same command logs it again later.", style="yellow")
+            self.close(failed=True)
+
+
+def _client() -> Any:
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # it would go online even when offline
+    import wandb
+
+    return wandb
+
+
+@contextmanager
+def _private_service() -> Iterator[None]:
+    """W&B exports its helper process's socket. A Slurm job would inherit that, and fail to reach it from its node."""
+    is_inherited = "WANDB_SERVICE" in os.environ
+    try:
+        yield
+    finally:
+        if not is_inherited:
+            os.environ.pop("WANDB_SERVICE", None)
+
+
+def _synced_mark(log_file: Path | str) -> Path:
+    """wandb sync passes over a run that has this file."""
+    return Path(f"{log_file}.synced")
+
+
+@cache
+def _say_offline(cause: str, command: str) -> None:
+    """Once for each command."""
+    say(
+        f"W&B logs offline for the rest of this command ({cause}). "
+        "To upload the curves later, repeat the command or use wandb sync.",
+        style="yellow",
+    )
