@@ -1,7 +1,10 @@
 """The error that users can act on."""
 
+import re
 from collections.abc import Iterable
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+
+NEAR = 0.8  # the share of letters that a typo has in common with the word meant
 
 
 class UserError(Exception):
@@ -9,10 +12,22 @@ class UserError(Exception):
 
 
 def did_you_mean(typed: object, valid: Iterable[object], *, list_all: bool = True) -> str:
-    """Name the valid choice nearest to `typed`."""
-    choices = {str(choice).lower(): str(choice) for choice in valid}
-    nearest = get_close_matches(str(typed).lower(), choices, n=1, cutoff=0)
-    if not nearest:
+    """Name the valid choices, and first the one that `typed` is a slip for, if there is one."""
+    choices = sorted({str(choice) for choice in valid})
+    if not choices:
         return "There is nothing to choose here."
-    others = f"Valid: {', '.join(sorted(choices.values()))}." if list_all else "--help lists them all."
-    return f"Did you mean '{choices[nearest[0]]}'? {others}"
+    others = f"Valid: {', '.join(choices)}." if list_all else "--help lists them all."
+    likeness, nearest = max((_likeness(str(typed).lower(), choice.lower()), choice) for choice in choices)
+    return f"Did you mean '{nearest}'? {others}" if likeness >= NEAR else others
+
+
+def _likeness(typed: str, choice: str) -> float:
+    """From 0 to 1. A shared group does not count: it would make data.foo look like data.root."""
+    groups = [typed[: end.end()] for end in re.finditer("[.=]", typed)]
+    group = max(filter(choice.startswith, groups), default="")
+    typed, choice = typed.removeprefix(group), choice.removeprefix(group)
+    matcher = SequenceMatcher(None, typed, choice)
+    n_shared = sum(block.size for block in matcher.get_matching_blocks())
+    one_letter_off = 0 < n_shared == max(len(typed), len(choice)) - 1
+    lacks_its_group = choice.endswith(f".{typed}")
+    return max(matcher.ratio(), NEAR if one_letter_off or lacks_its_group else 0)

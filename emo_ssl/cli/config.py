@@ -9,7 +9,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from emo_ssl.cli.overrides import explained_hydra_errors, quote_path
+from emo_ssl.cli.overrides import explained_hydra_errors, quote_text
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.experiment import Budget, Experiment
 
@@ -29,7 +29,7 @@ OmegaConf.register_new_resolver("budget", _for_budget, replace=True)
 def compose_experiment(*overrides: str) -> Experiment:
     """The experiment that these command-line arguments describe."""
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
-        return to_experiment(compose("config", [quote_path(override) for override in overrides]))
+        return to_experiment(compose("config", [quote_text(override) for override in overrides]))
 
 
 def to_experiment(config: DictConfig) -> Experiment:

@@ -19,6 +19,10 @@ def short_errors() -> Iterator[None]:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(f"Error: {place}{error.strerror or error}. Check the path, its permissions and the disk's free space.")
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "DefaultCPUAllocator" not in str(error):  # torch's MemoryError
+            raise
+        sys.exit("Error: This needs more memory than is free. Lower the sizes that you set, or use a larger machine.")
     except KeyboardInterrupt:
         print("Stopped. The same command continues from here.", file=sys.stderr)
         sys.exit(130)

@@ -11,13 +11,14 @@ from omegaconf import DictConfig
 
 from emo_ssl.cli.config import CONFIG_DIR, to_experiment
 from emo_ssl.cli.errors import short_errors
-from emo_ssl.cli.overrides import explained_hydra_errors, quote_path
+from emo_ssl.cli.overrides import explained_hydra_errors, quote_text, refuse_endless_sweep
 from emo_ssl.experiment import Experiment
 
 
 def launch(command: Callable[[Experiment], None]) -> None:
     """Call `command` with the experiment that the command line describes, or with each one of a sweep."""
-    sys.argv[1:] = [quote_path(argument) for argument in sys.argv[1:]]
+    sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
+    sys.argv[1:] = [quote_text(argument, sweeping=sweeping) for argument in sys.argv[1:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
 
     def job(config: DictConfig) -> None:
@@ -30,4 +31,5 @@ def launch(command: Callable[[Experiment], None]) -> None:
         return command(experiment)
 
     with short_errors(), explained_hydra_errors():
+        refuse_endless_sweep(sys.argv[1:])
         hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(job)()
