@@ -12,6 +12,7 @@ from torch import nn
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
+from emo_ssl.inference.cuda import has_usable_cuda
 from emo_ssl.methods.base import Stage
 from emo_ssl.methods.batched import each_batch, map_windows
 from emo_ssl.methods.modules import Classifier, Transform
@@ -57,12 +58,15 @@ class Network(nn.Module):
 
 
 def choose_device(accelerator: str) -> torch.device:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if accelerator == "auto":
-        return torch.device(next(name for name, present in available.items() if present))
-    if not available.get(accelerator):
+    if accelerator in ("auto", "cuda") and has_usable_cuda(required=accelerator == "cuda"):
+        return torch.device("cuda")
+    # Before 2.14, batch norm on MPS fails or gives wrong gradients: https://github.com/pytorch/pytorch/issues/175189
+    wants_mps = accelerator == "mps" or (accelerator == "auto" and torch.__version__ >= "2.14")
+    if wants_mps and torch.backends.mps.is_available():
+        return torch.device("mps")
+    if accelerator not in ("auto", "cpu"):
         raise UserError(f"torch {torch.__version__} finds no {accelerator} device. Leave the accelerator at auto.")
-    return torch.device(accelerator)
+    return torch.device("cpu")
 
 
 def serialize(module: nn.Module, metadata: dict[str, str] | None = None) -> bytes:

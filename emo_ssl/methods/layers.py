@@ -42,6 +42,8 @@ class _AnyBatch(nn.modules.batchnorm._BatchNorm):
     """Batch norm that falls back on its running statistics when a batch holds one value per feature."""
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_mps:  # before torch 2.14 its gradients are wrong for any other layout, such as channels last
+            x = x.contiguous()
         if self.training and x.numel() == x.shape[1]:
             return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
         return super().forward(x)

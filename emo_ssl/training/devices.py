@@ -8,8 +8,11 @@ from torch import distributed
 
 from emo_ssl.errors import UserError
 from emo_ssl.experiment import Experiment
+from emo_ssl.inference.cuda import require_kernels
 from emo_ssl.inference.network import choose_device
 from emo_ssl.methods.base import Stage, Training
+
+MOST_PROCESSES_ON_FEW_CORES = 8
 
 
 def device_for(experiment: Experiment) -> torch.device:
@@ -18,7 +21,7 @@ def device_for(experiment: Experiment) -> torch.device:
     if device.type == "cpu" and experiment.accelerator == "auto" and was_given_a_gpu:
         raise UserError(
             f"Slurm gave this job a GPU, but torch {torch.__version__} cannot use it. "
-            "Install a build of torch that fits the node's driver, or set accelerator=cpu."
+            "Install a CUDA build of torch that fits the node, as docs/install.md shows, or set accelerator=cpu."
         )
     if experiment.precision == "bf16" and not _has_bf16(device):
         raise UserError(
@@ -28,6 +31,12 @@ def device_for(experiment: Experiment) -> torch.device:
         raise UserError(f"devices={devices} needs CUDA GPUs or CPUs, and torch.distributed. Set devices=1.")
     if device.type == "cuda" and devices > (present := torch.cuda.device_count()):
         raise UserError(f"devices={devices}, but torch finds {present} here. Lower it, or check CUDA_VISIBLE_DEVICES.")
+    if device.type == "cuda":
+        require_kernels(present if experiment.launcher.name() == "local" else devices)
+    elif devices > (most := max(os.cpu_count() or 1, MOST_PROCESSES_ON_FEW_CORES)):
+        raise UserError(
+            f"devices={devices} would start as many processes, each with its own torch. Use {most} at most."
+        )
     return device
 
 

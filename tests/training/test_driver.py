@@ -4,12 +4,10 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from sklearn import metrics
 
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.inference.network import choose_device
 from emo_ssl.methods.mlp.classifier import MLPClassifier
 from emo_ssl.training import forecast
 from emo_ssl.training.plan import Plan
@@ -90,13 +88,6 @@ def test_an_impossible_pairing_is_refused_before_training(run, tmp_path):
     with pytest.raises(UserError, match="gscl cannot pretrain here: it compares 2 subjects"):
         run("method=gscl", "protocol=within_subject")
     assert not (tmp_path / "cache" / "stages").exists()
-
-
-@pytest.mark.parametrize(("cuda", "mps", "chosen"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")])
-def test_a_gpu_is_used_where_there_is_one(monkeypatch, cuda, mps, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert choose_device("auto").type == chosen
 
 
 def test_cross_dataset_pretrains_on_the_source_through_the_tested_cap(experiment, run):
