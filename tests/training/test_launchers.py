@@ -1,13 +1,16 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from types import SimpleNamespace
 
 import pytest
 import torch
+from filelock import FileLock, Timeout
 
 from emo_ssl import UserError
 from emo_ssl.training import jobs
@@ -16,6 +19,7 @@ from emo_ssl.training.launchers import local, slurm
 from emo_ssl.training.launchers.base import Needs
 from emo_ssl.training.launchers.local import Local
 from emo_ssl.training.launchers.slurm import Slurm
+from tests.platforms import needs_posix
 
 SHARED_PRETRAINING = ["method=simclr", "protocol=loso", "protocol.pretrain_folds=2", "folds=[0,1,7]"]
 FAKE_SLURM = Slurm(executor="local")
@@ -59,6 +63,7 @@ def test_local_workers_write_what_a_serial_run_does_and_train_each_stage_once(ru
     assert (logs.count("pretrain: "), logs.count("pretrain: already trained")) == (6, 4) and "Waiting" not in logs
 
 
+@needs_posix
 def test_a_submitted_run_writes_what_a_serial_one_does_and_the_submitter_opens_no_data(run, monkeypatch, tmp_path):
     settings = ["method=de_linear", "folds=[0]"]
     _, serial = run(*settings)
@@ -85,6 +90,7 @@ def test_a_fold_refuses_to_run_on_code_that_changed_while_it_waited(experiment, 
         job()
 
 
+@needs_posix
 def test_a_submitted_job_that_fails_in_any_way_gives_a_short_error_and_spares_the_others(tmp_path):
     outcomes = outcomes_of(FAKE_SLURM, tmp_path, "refuse", "die", "crash", "work")
     assert outcomes.pop("work") == "work" and all(isinstance(error, UserError) for error in outcomes.values())
@@ -92,6 +98,7 @@ def test_a_submitted_job_that_fails_in_any_way_gives_a_short_error_and_spares_th
     assert "cancelled or killed" in str(outcomes["die"]) and "KeyError: 'bug'" in str(outcomes["crash"])
 
 
+@needs_posix
 def test_a_job_inherits_where_the_cluster_is_but_not_the_job_that_submits_it(monkeypatch, tmp_path):
     monkeypatch.setenv("SLURM_CONF", "theirs.conf")
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "1")
@@ -99,6 +106,7 @@ def test_a_job_inherits_where_the_cluster_is_but_not_the_job_that_submits_it(mon
     assert [names for _, names in FAKE_SLURM.train(inherited, Needs("cpu", 1, tmp_path))] == [["SLURM_CONF"]]
 
 
+@needs_posix
 def test_a_local_worker_that_fails_gives_a_short_error(tmp_path):
     assert str(outcomes_of(Local(workers=2), tmp_path, "refuse", "work")["refuse"]) == "Too large. Lower it."
     with pytest.raises(UserError, match=r"killed.*launcher\.workers \(now 2\)"):
@@ -120,6 +128,7 @@ def test_each_local_worker_gets_its_own_gpus(monkeypatch, tmp_path):
     assert {gpus for _, gpus in Local().train([meet, meet], Needs("cuda", 2, tmp_path))} == {"7,6", "3,2"}
 
 
+@needs_posix
 @pytest.mark.parametrize(
     ("accelerator", "offered", "gres"),
     [("auto", "gpu:a100:4", "gpu:a100:2"), ("auto", "(null)", None), ("cuda", "", "gpu:a100:2"), ("cpu", "gpu", None)],
@@ -133,3 +142,62 @@ def test_slurm_is_asked_for_what_the_settings_say(experiment, monkeypatch, tmp_p
     options = dict(line[len("#SBATCH --") :].split("=") for line in script.splitlines() if line.startswith("#SBATCH"))
     expected = {"partition": "big", "time": "90", "mem": "8192M", "qos": "long", "gres": gres, "wckey": None}
     assert {name: options.get(name) for name in expected} == expected
+
+
+@needs_posix
+@pytest.mark.parametrize(
+    ("settings", "seen"),
+    [
+        ({}, {"ACCOUNT", "PARTITION", "QOS"}),
+        ({"partition": "big"}, {"ACCOUNT", "QOS"}),
+        ({"account": "mine", "sbatch": {"qos": "long"}}, {"PARTITION"}),
+    ],
+)
+def test_sbatch_sees_the_shells_choices_unless_they_would_overrule_a_setting(monkeypatch, tmp_path, settings, seen):
+    for name in ("ACCOUNT", "PARTITION", "QOS", "TIMELIMIT", "ARRAY_INX"):
+        monkeypatch.setenv(f"SBATCH_{name}", "shell")
+    for command in ("sbatch", "srun"):
+        (tmp_path / command).write_text(f"#!/bin/sh\nenv > '{tmp_path}/environment'\necho full >&2\nexit 1\n")
+        (tmp_path / command).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    with pytest.raises(UserError, match="Slurm refused the job: full"):
+        outcomes_of(Slurm(**settings), tmp_path / "logs", "work")
+    assert set(re.findall(r"^SBATCH_(\w+)=shell", (tmp_path / "environment").read_text(), re.MULTILINE)) == seen
+
+
+def test_gpus_are_looked_for_in_the_shells_partition(monkeypatch, tmp_path):
+    monkeypatch.setenv("SBATCH_PARTITION", "plain")
+    monkeypatch.setattr(slurm, "_ask", lambda *words: "(null)" if "--partition=plain" in words else "gpu:4")
+    needs = Needs("auto", 1, tmp_path)
+    assert (Slurm()._n_gpus(needs), Slurm(partition="big")._n_gpus(needs)) == (0, 1)
+
+
+# Each job holds a lock, which the system frees when its worker ends.
+PARENT = """
+import time
+from pathlib import Path
+from filelock import FileLock
+from emo_ssl.training.launchers.base import Needs
+from emo_ssl.training.launchers.local import Local
+
+class Nap(str):
+    def __call__(self):
+        with FileLock(f"{self}.lock"):
+            Path(f"{self}.asleep").touch()
+            time.sleep(60)
+
+list(Local(workers=2).train(map(Nap, "ab"), Needs("cpu", 1, Path("logs"))))
+"""
+
+
+def test_local_workers_end_when_their_parent_is_killed(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", PARENT], cwd=tmp_path, stderr=subprocess.DEVNULL) as parent:
+        while len(list(tmp_path.glob("*.asleep"))) < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
+        with pytest.raises(Timeout):
+            FileLock(tmp_path / "a.lock").acquire(timeout=0)
+        parent.kill()
+    for name in "ab":
+        with FileLock(tmp_path / f"{name}.lock", timeout=20):
+            pass

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing, redirect_stdout, suppress
 from functools import cache
 from itertools import cycle
+from multiprocessing.connection import Connection, Pipe, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Thread
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
@@ -46,8 +48,8 @@ class Local(Launcher):
             backend="loky",
             return_as="generator_unordered",
             batch_size=1,
-            initializer=_take_seat,
-            initargs=(_seat_folder(tuple(seats)).name, seats),
+            initializer=_start_worker,
+            initargs=(_lifeline()[0], _seat_folder(tuple(seats)).name, seats),
         )
         outcomes = workers(delayed(_logged)(job, needs.logs.resolve(), Path.cwd()) for job in jobs)
         try:
@@ -73,13 +75,28 @@ def _gpu_groups(size: int) -> list[str]:
 @cache
 def _seat_folder(seats: tuple[str | None, ...]) -> TemporaryDirectory[str]:
     """The same for the same seats, so that joblib reuses its workers."""
-    return TemporaryDirectory()
+    return TemporaryDirectory(ignore_cleanup_errors=True)  # Windows cannot delete a lock that a worker still holds
+
+
+@cache
+def _lifeline() -> tuple[Connection, Connection]:
+    """A pipe on which nothing is sent. The system closes its writing end when this process ends, however it does."""
+    return Pipe(duplex=False)
+
+
+def _start_worker(lifeline: Connection, folder: str, seats: Sequence[str | None]) -> None:
+    def exit_with_the_parent() -> None:
+        wait([lifeline])
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends its workers
+    Thread(target=exit_with_the_parent, daemon=True).start()
+    _take_seat(folder, seats)
 
 
 def _take_seat(folder: str, seats: Sequence[str | None]) -> None:
     """Give a new worker its GPUs. joblib replaces workers at times, and a lock passes the seat to the successor."""
     global _seat
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which ends its workers
     for number, gpus in cycle(enumerate(seats)):
         with suppress(Timeout):
             _seat = FileLock(Path(folder, str(number)))

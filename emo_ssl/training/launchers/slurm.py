@@ -19,6 +19,8 @@ from emo_ssl.training.launchers.base import Job, Launcher, Needs, Outcomes, atte
 
 LONGEST_ARRAY = 1000  # Slurm's default limit
 ASK_SLURM_EVERY_S = 20
+# Where a job runs and who pays. Users and clusters set these once, as SBATCH_ACCOUNT and so on.
+SHELL_OPTIONS = ("account", "partition", "qos", "reservation", "constraint", "clusters", "wckey")
 
 
 class Slurm(Launcher):
@@ -48,14 +50,20 @@ class Slurm(Launcher):
 
     def _n_gpus(self, needs: Needs) -> int:
         if needs.accelerator == "auto":
-            partition = [f"--partition={self.partition}"] if self.partition else []
+            name = self.sbatch.get("partition") or self.partition or os.environ.get("SBATCH_PARTITION")
+            partition = [f"--partition={name}"] if name else []
             return needs.devices if "gpu" in (_ask("sinfo", "--format=%G", *partition) or "") else 0
         return needs.devices if needs.accelerator == "cuda" else 0
+
+    def _left_to_the_shell(self, partition: str | None) -> list[str]:
+        """The variables that sbatch may see. They outrank a job's script, so none may stand for a setting."""
+        settings = {"account": self.account, "partition": partition} | self.sbatch
+        return [f"SBATCH_{option.upper()}" for option in SHELL_OPTIONS if not settings.get(option)]
 
     def _run(self, jobs: list[Job], needs: Needs, purpose: str, partition: str | None, n_gpus: int) -> Outcomes[Job]:
         for first in range(0, len(jobs), LONGEST_ARRAY):
             array = jobs[first : first + LONGEST_ARRAY]
-            with _submitting():
+            with _submitting(self._left_to_the_shell(partition)):
                 tasks = self._executor(needs, partition, n_gpus).map_array(_Resumable(), array)
             pending = dict(zip(tasks, array, strict=True))
             try:
@@ -160,12 +168,13 @@ def _ask(command: str, *options: str) -> str | None:
 
 
 @contextmanager
-def _submitting() -> Iterator[None]:
+def _submitting(variables: list[str]) -> Iterator[None]:
     from submitit.core.utils import FailedJobError
     from submitit.helpers import clean_env
 
     # Inside another job, its settings would pass to the new ones. Those that locate the cluster must stay.
-    kept = {name: value for name, value in os.environ.items() if name.startswith(("SLURM_CONF", "SLURM_CLUSTERS"))}
+    prefixes = ("SLURM_CONF", "SLURM_CLUSTERS", *variables)
+    kept = {name: value for name, value in os.environ.items() if name.startswith(prefixes)}
     try:
         with clean_env(), redirect_stderr(StringIO()):  # submitit prints what it then raises
             os.environ |= kept
