@@ -10,6 +10,11 @@ from emo_ssl.settings import Settings
 EEG_BANDS = ((1.0, 4.0), (4.0, 8.0), (8.0, 14.0), (14.0, 31.0), (31.0, 50.0))
 HIGHEST_DEFAULT_SFREQ = 200.0
 LOWEST_ICA_SFREQ = 32.0
+# Past these, memory grows without bound or the arithmetic fails.
+LOWEST_SFREQ, MOST_UPSAMPLING = 1.0, 16
+LOWEST_NOTCH = 10.0  # each harmonic is one more filter
+LOWEST_EDGE, NARROWEST_DE_BAND = 0.001, 0.01  # Hz; a DE band's padding is three times its inverse, in seconds
+LONGEST_S = 1_000_000
 
 
 class Preprocessing(Settings):
@@ -50,6 +55,7 @@ class Preprocessing(Settings):
         That changes these data little, and a saved model then brings a raw recording to the same form.
         """
         sfreq = self.sfreq or min(native_sfreq, HIGHEST_DEFAULT_SFREQ)
+        self._refuse_extremes(native_sfreq)
         nyquist = min(sfreq, native_sfreq) / 2
         low, high = self.band or (None, None)
         if (edge := high or low or 0) >= nyquist:
@@ -77,6 +83,13 @@ class Preprocessing(Settings):
             raise UserError(
                 f"None of preprocessing.bands lies in the {kept_low:g}-{kept_high:g} Hz that these data hold."
             )
+        if self.features == "de" and any(
+            round(min(start, stop - start), 9) < NARROWEST_DE_BAND for start, stop in bands
+        ):
+            raise UserError(
+                f"Each of preprocessing.bands must start at {NARROWEST_DE_BAND:g} Hz or more, and be as wide, "
+                f"within the {kept_low:g}-{kept_high:g} Hz that these data hold. Widen or remove those that are not."
+            )
         wants_filter = any(self.band) if self.band else self.features == "signals"  # DE has filters of its own
         band = (kept_low, kept_high) if wants_filter and passband else self.band
         reference = self.reference or ("average" if average_reference else None)
@@ -91,8 +104,28 @@ class Preprocessing(Settings):
             )
         if self.baseline != "none" or self.normalize != "none":
             raise UserError("Ready-made DE features allow no preprocessing.baseline or preprocessing.normalize.")
+        self._refuse_endless_times()
         steps = max(1, round(self.window_s * steps_per_s))
         return type(self)(sfreq=steps_per_s, crop=self.crop, features="de", bands=bands, window_s=steps / steps_per_s)
+
+    def _refuse_extremes(self, native_sfreq: float) -> None:
+        """Not in the validator, which a saved model's settings pass through too."""
+        self._refuse_endless_times()
+        if self.sfreq and not LOWEST_SFREQ <= self.sfreq <= MOST_UPSAMPLING * native_sfreq:
+            raise UserError(
+                f"preprocessing.sfreq={self.sfreq:g} is out of range. Choose from {LOWEST_SFREQ:g} Hz to "
+                f"{MOST_UPSAMPLING} times the recordings' {native_sfreq:g} Hz; a higher rate than theirs adds nothing."
+            )
+        if self.notch and self.notch < LOWEST_NOTCH:
+            raise UserError(
+                f"preprocessing.notch={self.notch:g} is below {LOWEST_NOTCH:g} Hz. Give the mains frequency, 50 or 60."
+            )
+        if any(edge and edge < LOWEST_EDGE for edge in self.band or ()):
+            raise UserError(f"preprocessing.band has an edge below {LOWEST_EDGE:g} Hz. Raise it, or write null.")
+
+    def _refuse_endless_times(self) -> None:
+        if any(abs(seconds or 0) > LONGEST_S for seconds in (self.window_s, *(self.crop or ()))):
+            raise UserError(f"preprocessing.window_s and preprocessing.crop are in seconds, {LONGEST_S:,} at most.")
 
     @property
     def rate(self) -> float:

@@ -31,6 +31,9 @@ RHYTHMS = (
 RATINGS = ("valence", "arousal")
 # Separate random streams, so that one setting never reshuffles the others.
 _SUBJECT, _STIMULUS, _TRIAL, _SESSION = range(4)
+MOST_TRIALS = 100_000
+MOST_TRIAL_SAMPLES = 1_000_000  # per electrode; a trial's sources are mixed in memory
+MOST_GB = 100  # of float32 signals in all
 
 
 class Synthetic(Reader):
@@ -58,6 +61,7 @@ class Synthetic(Reader):
         electrodes = tuple(dict.fromkeys(filter(None, map(canonical_name, names))))
         if len(electrodes) != len(names) or not names:
             raise UserError(f"data.cap must list distinct 10-05 electrodes, such as [Fp1,Cz,O2]; got {names}.")
+        self._refuse_too_much(len(electrodes))
         sources = tuple(Source(f"synthetic subject {n}", details={"subject": n}) for n in range(1, self.n_subjects + 1))
         return Catalog(sources, electrodes, self.sfreq)
 
@@ -90,6 +94,20 @@ class Synthetic(Reader):
         return Labels(
             classes, np.array([int(trial[self.target]) for trial in annotations]), rated=self.target in RATINGS
         )
+
+    def _refuse_too_much(self, n_electrodes: int) -> None:
+        n_trials = self.n_subjects * self.n_sessions * self.n_stimuli
+        n_samples = round((self.seconds + self.extra_seconds) * self.sfreq)
+        if n_samples > MOST_TRIAL_SAMPLES:
+            raise UserError(
+                f"A synthetic trial would have {n_samples:,} samples, and the limit is {MOST_TRIAL_SAMPLES:,}. "
+                "Lower data.seconds, data.extra_seconds or data.sfreq."
+            )
+        if (gb := 4e-9 * n_trials * n_samples * n_electrodes) > MOST_GB or n_trials > MOST_TRIALS:
+            raise UserError(
+                f"These synthetic data would have {n_trials:,} trials and {gb:,.0f} GB, and the limits are "
+                f"{MOST_TRIALS:,} and {MOST_GB} GB. Lower data.n_subjects, data.n_sessions or data.n_stimuli."
+            )
 
     def _rng(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, *stream])

@@ -5,7 +5,9 @@ import io
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,9 +15,12 @@ from pathlib import Path
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.checks import parsing
+from emo_ssl.readers.workbooks import sheets_of
 
 MAX_BYTES = 20_000_000
 MAX_ROWS = 100_000
+MAX_COLUMNS = 16_384  # as in Excel
+MAX_CELLS = 5_000_000  # named columns times rows
 MAX_TITLE_ROWS = 50  # above the header
 
 _SEPARATORS = ",;\t|"
@@ -77,12 +82,14 @@ def decimal_text(text: str) -> str | None:
 
 def column_name(heading: str) -> str:
     """Headings such as " Start (s)" and "start_s" name the same column."""
-    return "_".join(re.findall(r"[^\W_]+", heading.casefold()))
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", heading).casefold()))
 
 
 def read_table(path: Path, required: Sequence[str]) -> Table:
     """The rows under the first line that names every `required` column."""
     grids = _grids(path)
+    if any(len(cells) > MAX_COLUMNS for grid in grids for cells in grid):
+        raise UserError(f"{path} has over {MAX_COLUMNS:,} columns, the most that a table of trials may have.")
     headers = [
         (grid, index, [column_name(cell) for cell in cells])
         for grid in grids
@@ -106,8 +113,12 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
         raise UserError(f"{path} has over {MAX_ROWS:,} rows, the most that a table of trials may have.")
     columns = tuple(filter(None, names))
     if len(set(columns)) < len(columns):
-        repeated = max(columns, key=columns.count)
+        repeated = Counter(columns).most_common(1)[0][0]
         raise UserError(f"{path} has two columns named '{repeated}'. Rename or delete one.")
+    if len(columns) * sum(map(any, grid)) > MAX_CELLS:
+        raise UserError(
+            f"{path} has over {MAX_CELLS:,} cells. Delete those of its {len(columns):,} columns not in use."
+        )
     rows = tuple(_rows(path, grid, index, names))
     if not rows:
         raise UserError(f"{path} has no rows under its header. Add one row per trial.")
@@ -115,19 +126,21 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
 
 
 def _rows(path: Path, grid: Grid, header_index: int, names: list[str]) -> Iterator[Row]:
+    positions = {name: position for position, name in enumerate(names) if name}
+    is_text = path.suffix.lower() not in _WORKBOOKS  # a workbook's cells cannot slip into another column
     for number, raw_cells in enumerate(grid[header_index + 1 :], start=header_index + 2):
         cells = [cell.strip() for cell in raw_cells]
-        is_repeated_header = [column_name(cell) for cell in cells] == names
-        if not any(cells) or is_repeated_header:
+        if not any(cells):
+            continue
+        named = {name: cells[position] if position < len(cells) else "" for name, position in positions.items()}
+        if all(column_name(cell) == name for name, cell in named.items()):  # the header again
             continue
         where = f"{path}, row {number}"
-        if any(cells[len(names) :]):
+        if is_text and any(cells[len(names) :]):
             raise UserError(f"{where} has more cells than the header. Put values that hold the separator in quotes.")
-        if "\n" in cells[-1] and len(cells) < len(names):
+        if is_text and "\n" in cells[-1] and len(cells) < len(names):
             raise UserError(f"{where} has a line break and too few cells. Close the quote that opens in it.")
-        cells += [""] * (len(names) - len(cells))
-        values = ["" if cell.casefold() in _BLANKS else cell for cell in cells]
-        yield Row(where, {name: value for name, value in zip(names, values, strict=False) if name})
+        yield Row(where, {name: "" if cell.casefold() in _BLANKS else cell for name, cell in named.items()})
 
 
 def _grids(path: Path) -> list[Grid]:
@@ -139,11 +152,23 @@ def _grids(path: Path) -> list[Grid]:
 
 
 def _sheets(path: Path) -> list[Grid]:
-    import pandas as pd
-
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False, nrows=MAX_ROWS + 1)
-    # Only cells such as #DIV/0! load as NaN, and they must not pass for empty ones.
-    return [sheet.fillna("#ERROR!").to_numpy().tolist() for sheet in sheets.values()]
+    """A small workbook can stand for a vast table, so it is measured as it is read, as if it were a CSV file."""
+    grids, size = [], 0
+    with closing(sheets_of(path)) as sheets:
+        for title, rows in sheets:
+            grid: Grid = []
+            for cells in islice(rows, MAX_ROWS + 1):
+                size += 1 + len(cells) + sum(map(len, cells))
+                if size > MAX_BYTES:
+                    raise UserError(
+                        f"{path} holds over {MAX_BYTES // 10**6} MB as text by row {len(grid) + 1} of sheet '{title}', "
+                        "too large for a table of trials. Copy the table alone into a new workbook."
+                    )
+                grid.append(cells)
+            while grid and not any(grid[-1]):
+                grid.pop()
+            grids.append(grid)
+    return grids
 
 
 def _splittings(path: Path) -> list[Grid]:
