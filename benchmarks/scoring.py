@@ -13,8 +13,9 @@ from emo_ssl.dsp.pipeline import preprocess
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
+from emo_ssl.readers.recordings import Recording
 from emo_ssl.recipes import recipe
-from tests.layouts import write_edf
+from tests.layouts import write_csv, write_edf
 
 METHODS = ("gscl", "bsp_net", "region_transformer", "hyperbolic")
 SFREQ, TRIAL_S, HOUR_S = 200, 240, 3600  # as on SEED
@@ -81,6 +82,10 @@ def _untrained(method):
 def _predict(model, recording):
     folder = recording.parent / model.card.method.name()
     model.save(folder)
+    if model.card.method.name() == "hyperbolic":  # it adapts to a session, so it must be told the trials
+        starts = range(0, Recording(recording).n_samples // SFREQ, TRIAL_S)
+        rows = [("file", "subject", "start_s", "duration_s"), *((recording, 1, start, TRIAL_S) for start in starts)]
+        recording = write_csv(folder / "trials.csv", rows)
     return command("predict", folder, recording, "--out", folder / "scores.csv", "--accelerator", "cpu")
 
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from emo_ssl.data.alignment import Alignment
+from emo_ssl.data.design import class_counts
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.preprocessing import Preprocessing
@@ -24,6 +25,7 @@ class Card(Settings):
     longest_trial_s: float
     swing_microvolts: float | None  # the training signals' size; None if they were ready-made DE features
     trained_on: tuple[str, ...]  # a digest of each trial that the weights have seen
+    session_classes: int | None = None  # how many classes a typical training session held; None: all
     origin: dict[str, Any]  # the run that made it, and what its results were marked with
 
     @classmethod
@@ -52,6 +54,7 @@ class Card(Settings):
             longest_trial_s=trials["seconds"].max(),
             swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
             trained_on=tuple(sorted({*seen_before, *trials["raw_digest"]})),
+            session_classes=int(np.median((class_counts(split.train, "recording") > 0).sum(axis=1))),
             origin=origin or {},
         )
 

@@ -36,6 +36,7 @@ class NewTrial:
     is_stretch: bool = False  # cut from a longer recording, so that it has no beginning or end to crop
     subject: str = ""
     session: str = ""
+    label: str | None = None  # where a manifest gives one
     baseline: "NewTrial | None" = None
 
 
@@ -106,7 +107,8 @@ class _Opener:
         for entry in read_entries(read_table(manifest, REQUIRED)):
             recording = Recording(entry.file)
             trial = _trial(recording, self._on_cap(recording), stretch_of(recording, entry))
-            yield replace(trial, recording=entry.shown_as, subject=entry.subject, session=entry.session)
+            label = entry.annotations.get("label")
+            yield replace(trial, recording=entry.shown_as, subject=entry.subject, session=entry.session, label=label)
 
     def _cut(self, recording: Recording, cut: Cut) -> Iterator[NewTrial]:
         read, card = self._on_cap(recording), self.card

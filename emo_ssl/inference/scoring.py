@@ -17,6 +17,7 @@ from emo_ssl.dsp import filters
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.predictions import by_trial, probability_columns
+from emo_ssl.inference.adaptation import check_adaptation
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import NewTrial
 from emo_ssl.inference.network import Network
@@ -27,7 +28,7 @@ MOST_AMPLITUDE_RATIO = 50  # to the training signals, either way; a wrong unit i
 
 @dataclass(frozen=True)
 class Prediction:
-    windows: pd.DataFrame  # recording, trial, start_s, predicted and p_<class>, one row per window
+    windows: pd.DataFrame  # per window: recording, a manifest's subject and session, trial, start_s, predicted, p_*
     summary: pd.DataFrame  # one row per recording, from the mean of its windows' probabilities
     embeddings: np.ndarray | None  # (windows, features), on request
     notes: tuple[str, ...]
@@ -43,23 +44,19 @@ def score(
 ) -> Prediction:
     store = _store_of(trials, card)
     _require_plausible_amplitudes(store, card)
+    notes = [*notes, *check_adaptation(card, trials, store.trials["seconds"].tolist())]
     windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
     inputs = network.inputs(windows[np.argsort(windows.code("recording"), kind="stable")])
     inputs = inputs.in_store_order()
 
-    given = pd.DataFrame([(t.recording, t.subject, t.start_s) for t in trials], columns=["recording", "subject", "at"])
+    names = ["recording", "subject", "session"] if any(trial.subject for trial in trials) else ["recording"]
+    given = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in (*names, "start_s")})
     given["trial"] = given.groupby("recording").cumcount() + 1
     given = given.iloc[inputs.trial].reset_index(drop=True)
-    names = ["recording", "subject"] if any(trial.subject for trial in trials) else ["recording"]
-    table = given[[*names, "trial"]].assign(start_s=(given["at"] + inputs.table()["start_s"]).round(6))
+    table = given[[*names, "trial"]].assign(start_s=(given["start_s"] + inputs.table()["start_s"]).round(6))
     table = table.join(probability_columns(network.probabilities(inputs), card.classes))
     summary = by_trial(table, card.classes, names)
     summary.insert(len(names), "seconds", table.groupby(names, sort=False).size().array * card.preprocessing.window_s)
-    if card.origin.get("adaptation", "none") != "none" and "subject" not in names and len(summary) > 1:
-        notes = [
-            *notes,
-            "This model adapts to a person, and took all recordings as one's. For several, use a manifest.",
-        ]
     if card.origin.get("leaky"):
         notes = [*notes, "This model comes from a leaky run, whose score says nothing about new recordings."]
     return Prediction(table, summary, network.embeddings(inputs) if embeddings else None, tuple(notes))

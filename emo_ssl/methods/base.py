@@ -124,6 +124,7 @@ class Transformation:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     name: str = "features"
     adapts: bool = False  # a window's features depend on the subject's other trials
+    needs_session: bool = False  # without trials of each class beside them, they mislead the classifier
     uses_whole_trial: bool = False  # a window's features depend on later windows of its trial
     shuffles_trials: bool = False  # each subject's trials arrive in their own seeded order
 

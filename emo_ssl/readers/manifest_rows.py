@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -43,7 +43,7 @@ def read_entries(table: Table) -> list[Entry]:
     has_stimuli, has_starts = _is_used(table, "stimulus"), _is_used(table, "start_s")
     times = zip(table.numbers("start_s"), table.numbers("duration_s"), strict=True)
     trials_so_far: Counter[tuple[str, str]] = Counter()
-    entries = []
+    entries, typed_as = [], dict[Path, PureWindowsPath]()
     for row, subject, session, (start_s, duration_s) in zip(table.rows, subjects, sessions, times, strict=True):
         if (start_s or 0) < 0 or (duration_s is not None and duration_s <= 0):
             raise UserError(f"{row.where}: start_s must be 0 or more, and duration_s more than 0.")
@@ -51,11 +51,13 @@ def read_entries(table: Table) -> list[Entry]:
             raise UserError(f"{row.where} has a duration_s but no start_s. Write 0 for the file's beginning.")
         trials_so_far[subject, session] += 1
         typed = PureWindowsPath(row.required("file"))  # splits at both kinds of slash
+        file = _locate(typed, row, table.path.parent)
+        typed_as.setdefault(file, typed)
         entries.append(
             Entry(
                 where=row.where,
-                file=_locate(typed, row, table.path.parent),
-                shown_as=typed.name if typed.anchor else typed.as_posix(),
+                file=file,
+                shown_as="",
                 start_s=start_s or 0.0,
                 duration_s=duration_s,
                 subject=subject,
@@ -65,7 +67,17 @@ def read_entries(table: Table) -> list[Entry]:
                 annotations={name: _category(text) for name, text in row.cells.items() if name not in NOT_LABELS},
             )
         )
-    return entries
+    names = _distinct_names(typed_as)
+    return [replace(entry, shown_as=names[entry.file]) for entry in entries]
+
+
+def _distinct_names(typed_as: dict[Path, PureWindowsPath]) -> dict[Path, str]:
+    """Relative paths as typed. Absolute ones may hold people's names, so just enough of them to tell files apart."""
+    for depth in range(1, max((len(typed.parts) for typed in typed_as.values()), default=1) + 1):
+        names = {file: "/".join(typed.parts[-depth if typed.anchor else 0 :]) for file, typed in typed_as.items()}
+        if len(set(names.values())) == len(names):
+            break
+    return names
 
 
 def misspelt_columns(table: Table) -> list[str]:

@@ -24,7 +24,7 @@ def save_timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float
                 areas = axes.stackplot(edges, shares, colors=colours, step="post", linewidth=0)
             axes.margins(0)
             axes.set(ylabel="Probability", ylim=(0, 1))
-            axes.set_title(Path(str(name)).name, loc="left", fontsize="medium")
+            axes.set_title(str(name), loc="left", fontsize="medium")
         axes.set_xlabel("Time (s)")
         figure.legend(areas, classes, loc="outside upper right", ncols=min(len(classes), 5), frameon=False)
         with atomically(path) as draft:

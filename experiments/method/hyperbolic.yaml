@@ -28,7 +28,7 @@ method:
     validation_steps: ${budget:32,4,1}
     patience: 30
   running_decay: 0.99     # 1: training statistics only, so no running normalisation
-  trial_order: shuffled   # shuffled | presented, which lets the running statistics give away the label
+  trial_order: each_last  # each_last: no order matters | shuffled | presented, which gives away the label
   lds:
     mode: whole_trial     # whole_trial | causal | none
     process_noise: 1e-4

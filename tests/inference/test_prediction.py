@@ -138,6 +138,42 @@ def test_a_manifest_keeps_its_subjects_apart(run, table):
     np.testing.assert_allclose(windows.sort_values("subject", kind="stable").filter(like="p_"), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("adapting", ["alignment=zscore", "alignment=embedding", "method=hyperbolic"])
+def test_a_model_that_adapts_needs_a_session_and_ignores_its_order(run, table, signal, adapting):
+    _, folder = run("data=manifest", f"data.root={table}", "method=de_linear", adapting, "protocol=train_all")
+    model, files = Model.load(folder), [table.parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2, 3)]
+    forwards, backwards = (model(order).summary.sort_values("recording") for order in (files, files[::-1]))
+    np.testing.assert_allclose(forwards.filter(like="p_"), backwards.filter(like="p_"), atol=1e-5)
+
+    rows = [("file", "subject", "label"), (files[0], 1, "happy"), (files[2], 1, "happy")]
+    for unfit, cause in [
+        (files[0], "this call has only 1 of the 2 or more trials.*Pass all of the session's recordings"),
+        ([files[0], files[0]], "only 1 of the 2"),
+        (raw_of(np.tile(signal, 10)), "only 1 of the 2"),
+        (mne.make_fixed_length_epochs(raw_of(signal), duration=2, verbose="error"), "only 6 s"),
+        (layouts.write_csv(folder / "one_class.csv", rows), "subject 1, session 1 has only trials labelled happy"),
+        (layouts.write_csv(folder / "two_people.csv", [*rows[:2], (files[1], 2, "sad")]), "subject 1.*only 1 of the 2"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            model(unfit)
+
+
+def test_a_model_aligned_on_sessions_of_one_class_takes_one_recording(run, tmp_path):
+    table = layouts.write_manifest(tmp_path, subjects=4, trials=1, label=lambda subject, trial: subject % 2)
+    _, folder = run("data=manifest", f"data.root={table}", "method=eegnet", "alignment=euclidean", "protocol=train_all")
+    assert len(Model.load(folder)(tmp_path / "eeg/s01_1_1.edf").summary) == 1
+
+
+def test_files_of_one_name_stay_apart_with_their_subject_and_session(model, signal, tmp_path):
+    files = [layouts.write_edf(tmp_path / day / "eeg.edf", signal, CAP, RATE) for day in ("day1", "day2")]
+    rows = [("file", "subject", "session"), (files[0], "07", "mon"), (files[1], "07", "tue")]
+    prediction = model(layouts.write_csv(tmp_path / "days.csv", rows))
+    for table in (prediction.summary, prediction.windows.drop_duplicates("recording")):
+        named = table[["recording", "subject", "session"]].to_numpy().tolist()
+        assert named == [["day1/eeg.edf", "07", "mon"], ["day2/eeg.edf", "07", "tue"]]
+    assert len(model(files).summary) == 2
+
+
 def test_a_missing_electrode_is_interpolated_as_mne_does_it(model, signal):
     raw = raw_of(signal).set_montage("colin27_1005")
     prediction = model(raw.copy().drop_channels(["Cz", "P3"]))

@@ -19,7 +19,8 @@ from emo_ssl.training.driver import run_experiment
 from emo_ssl.training.plan import Plan
 from tests.plain import hyperbolic as plain
 
-SMALL = ("method=hyperbolic", "folds=[0]", "data=synthetic", "data.n_subjects=6", "data.n_stimuli=9", "data.seconds=2")
+SMALL = ["method=hyperbolic", "protocol=subject_kfold", "folds=[0]"]
+SMALL += ["data=synthetic", "data.n_subjects=6", "data.n_stimuli=9", "data.seconds=2"]
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +35,11 @@ def compose(tmp_path_factory):
     return compose_it
 
 
-@pytest.fixture(scope="module")
-def trained(compose):
+@pytest.fixture(scope="module", params=["each_last", "shuffled"])
+def trained(compose, request):
     """A saved model, its split, and its predictions."""
-    experiment = compose("data.seconds=6", "data.n_sessions=2", "data.extra_seconds=3", "data.missing=0.2")
+    data = "data.seconds=6", "data.n_sessions=2", "data.extra_seconds=3", "data.missing=0.2"
+    experiment = compose(*data, f"method.trial_order={request.param}")
     run_experiment(experiment)
     folder = experiment.output_folder
     split = Plan(experiment).folds[0].full_split
@@ -54,10 +56,12 @@ def test_predictions_follow_from_the_plain_steps_in_the_recorded_order(trained):
     model, split, predictions = trained
     test, entropy = in_order_of(predictions, split.test), model.network.transforms[0]
     train_features, features = (entropy(side).double().numpy() for side in (split.train, test))
-    for recording in np.unique(test.code("recording")):
-        own = test.code("recording") == recording
-        features[own] = plain.running_norm(features[own], train_features)
+    raw, recording, each_last = features.copy(), test.code("recording"), model.card.method.trial_order == "each_last"
     for trial in np.unique(test.trial):
+        own = np.flatnonzero(test.trial == trial)
+        before = np.flatnonzero((recording == recording[own[0]]) & (test.trial != trial))
+        before = before if each_last else before[before < own[0]]
+        features[own] = plain.running_norm(raw[[*before, *own]], train_features)[len(before) :]
         features[test.trial == trial] = plain.lds(features[test.trial == trial])
 
     np.testing.assert_allclose(model.network.inputs(test).features, features, atol=1e-4)
@@ -140,11 +144,12 @@ def test_the_published_setting_is_leaky_and_keeps_the_presented_order(compose):
 
 
 @pytest.mark.parametrize(
-    ("name", "rows"), [("hyperbolic_mped", "skip_mastoids"), ("hyperbolic_mped_published", "first_62")]
+    ("name", "target", "rows"),
+    [("hyperbolic_mped", "emotion", "skip_mastoids"), ("hyperbolic_mped_published", "code", "first_62")],
 )
-def test_experiments_read_nine_codes_and_let_the_data_be_swapped(name, rows):
+def test_experiments_choose_their_classes_and_let_the_data_be_swapped(name, target, rows):
     data = compose_experiment(f"experiment={name}").data
-    assert (data.target, data.rows) == ("code", rows)
+    assert (data.target, data.rows) == (target, rows)
     assert compose_experiment(f"experiment={name}", "data=seed").data.target == "emotion"
 
 

@@ -19,7 +19,7 @@ class Hyperbolic(PretrainedMethod):
     filters: FilterSettings
     pretrain: PretrainSettings
     running_decay: Share
-    trial_order: Literal["shuffled", "presented"]
+    trial_order: Literal["each_last", "shuffled", "presented"]
     lds: LDSSettings
     classify: ClassifySettings
 
@@ -72,13 +72,15 @@ class Hyperbolic(PretrainedMethod):
     def _transformations(self) -> list[Transformation]:
         from emo_ssl.methods.hyperbolic.transforms import LDS, LearnedEntropy, RunningNorm
 
+        adapts, each_last = self.running_decay < 1, self.trial_order == "each_last"
         stages = [
             Transformation(name="entropy", module=LearnedEntropy),
             Transformation(
                 name="normalize",
                 module=RunningNorm,
-                arguments={"decay": self.running_decay},
-                adapts=self.running_decay < 1,
+                arguments={"decay": self.running_decay, "each_last": each_last},
+                adapts=adapts,
+                needs_session=adapts and each_last,
             ),
         ]
         if self.lds.mode != "none":
@@ -87,4 +89,4 @@ class Hyperbolic(PretrainedMethod):
                 Transformation(name="lds", module=LDS, arguments={"settings": self.lds}, uses_whole_trial=whole_trial)
             )
         # One order for all of them, so that the rows of predictions.csv record the order that was normalised.
-        return [replace(stage, shuffles_trials=self.trial_order == "shuffled") for stage in stages]
+        return [replace(stage, shuffles_trials=self.trial_order != "presented") for stage in stages]

@@ -1,6 +1,7 @@
 """From windows to the classifier's features: learned DE, running normalisation, LDS."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -37,26 +38,37 @@ class LearnedEntropy(Transform):
 
 
 class RunningNorm(Transform):
-    """Standardises with statistics that start as the training set's and drift to the recording's own so far."""
+    """Standardises with statistics that start as the training set's and drift to the recording's own so far.
 
-    def __init__(self, task: Task, previous: Any, decay: float) -> None:
+    With `each_last`, every trial is taken as the recording's last, so that the trials' order changes nothing.
+    """
+
+    def __init__(self, task: Task, previous: Any, decay: float, each_last: bool) -> None:
         super().__init__(task, previous)
         self.standardize = Standardize(task.shape)
-        self.decay, self.n_features = decay, task.shape[0]
+        self.decay, self.each_last, self.n_features = decay, each_last, task.shape[0]
 
     def forward(self, windows: Windows) -> Tensor:
         standardized = map_windows(self.standardize, windows, self).numpy()
-        return _map_runs(self._adapt, standardized, windows.code("recording"))
+        streams = _runs(windows.code("recording"))
+        return _joined(self._adapt(standardized[stream], windows.trial[stream]) for stream in streams)
 
-    def _adapt(self, stream: np.ndarray) -> np.ndarray:
-        """(steps, features), on a scale where the training mean is 0 and the training variance 1."""
+    def _adapt(self, stream: np.ndarray, trial: np.ndarray) -> np.ndarray:
+        """(steps, features), on a scale where the training mean is 0 and the training variance 1. trial: (steps,)"""
         stream = stream.astype(np.float64)
-        step = np.arange(len(stream))[:, None]
-        own_mean = stream.cumsum(axis=0) / (step + 1)
-        own_variance = np.square(stream).cumsum(axis=0) / (step + 1) - np.square(own_mean)
-        trust = self.decay**step  # in the training statistics
+        n_seen, total, squares = (self._so_far(each, trial) for each in (np.ones((len(stream), 1)), stream, stream**2))
+        own_mean = total / n_seen
+        own_variance = squares / n_seen - np.square(own_mean)
+        trust = self.decay ** (n_seen - 1)  # in the training statistics
         mean, variance = (1 - trust) * own_mean, trust + (1 - trust) * own_variance
         return (stream - mean) / np.sqrt(variance + VARIANCE_OFFSET)
+
+    def _so_far(self, values: np.ndarray, trial: np.ndarray) -> np.ndarray:
+        """The sum of (steps, n) values up to each step."""
+        sums = values.cumsum(axis=0)
+        for steps in _runs(trial) if self.each_last else ():
+            sums[steps] += sums[-1] - sums[steps.stop - 1]  # the later trials
+        return sums
 
 
 class LDS(Transform):
@@ -68,7 +80,7 @@ class LDS(Transform):
 
     def forward(self, windows: Windows) -> Tensor:
         assert windows.features is not None
-        return _map_runs(self._smooth, windows.features, windows.trial)
+        return _joined(self._smooth(windows.features[trial]) for trial in _runs(windows.trial))
 
     def _smooth(self, trial: np.ndarray) -> np.ndarray:
         settings = self.settings
@@ -76,7 +88,10 @@ class LDS(Transform):
         return lds_filter(trial, settings.process_noise, settings.observation_noise, start_variance)
 
 
-def _map_runs(function: Callable[[np.ndarray], np.ndarray], features: np.ndarray, code: np.ndarray) -> Tensor:
-    """`function` on each run of (windows, features) over which the (windows,) code stays the same."""
-    runs = np.split(features, np.flatnonzero(np.diff(code)) + 1)
-    return torch.cat([torch.from_numpy(function(run)).float() for run in runs])
+def _runs(code: np.ndarray) -> list[slice]:
+    """The stretches over which the (windows,) code stays the same."""
+    return [slice(*edges) for edges in pairwise([0, *np.flatnonzero(np.diff(code)) + 1, len(code)])]
+
+
+def _joined(parts: Iterable[np.ndarray]) -> Tensor:
+    return torch.cat([torch.from_numpy(part).float() for part in parts])
