@@ -38,7 +38,7 @@ class Fitting(Settings):
     weight_decay: NonNegativeFloat = 0.0
     lr_decay: Literal["none", "cosine", "cosine_restarts", "halve"] = "none"
     lr_period: PositiveInt = 30  # epochs between restarts or halvings
-    warmup_steps: NonNegativeInt = 0  # the learning rate rises linearly over these, and patience counts only after them
+    warmup_steps: NonNegativeInt = 0  # the learning rate rises over these; validation and patience count only after
 
     def epochs_to_train(self, *, validates: bool) -> int:
         """A stage that keeps its last epoch ends with its last whole cycle, since a restart unsettles the weights."""

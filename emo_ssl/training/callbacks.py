@@ -87,12 +87,13 @@ class Epochs(Callback):
         self._require_finite(row)
         self.history.append(row)
         self.report(row)
-        if "val_loss" in row:
-            epochs_since_best = row["epoch"] - max(self.history, key=self._score)["epoch"]
+        # Few validation labels could favour a barely trained epoch by luck, so those of the warm-up do not compete.
+        warmed_up = self.history[max(0, self.fitting.warmup_steps - 1) // int(trainer.num_training_batches) :]
+        if warmed_up and "val_loss" in row:
+            epochs_since_best = row["epoch"] - max(warmed_up, key=self._score)["epoch"]
             if epochs_since_best == 0:
                 self.best_weights = {name: value.to("cpu", copy=True) for name, value in module.state_dict().items()}
-            epochs_since_warmup = (trainer.global_step - self.fitting.warmup_steps) / trainer.num_training_batches
-            trainer.should_stop = min(epochs_since_best, epochs_since_warmup) >= (self.fitting.patience or math.inf)
+            trainer.should_stop = epochs_since_best >= (self.fitting.patience or math.inf)
         if not trainer.should_stop and row["epoch"] + 1 != trainer.max_epochs:
             self._save_if_due(trainer)
 

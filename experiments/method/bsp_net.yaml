@@ -34,6 +34,7 @@ method:
     capsules:
       planes: ${budget:128,16,8}
       batch_norm: ${budget:false,true,true}
+      data_init: ${budget:true,false,true}  # scales the convolutions on the first batch
       primary_size: 8
       class_size: 16
       routing_rounds: 3
@@ -43,6 +44,7 @@ method:
     batch_size: ${budget:64,32,8}
     lr: ${budget:1e-3,3e-3,1e-3}
     lr_decay: cosine
+    warmup_steps: ${budget:100,0,2}
     weight_decay: 1e-4
     epochs: ${budget:100,10,2}
     min_steps: ${budget:20,10,null}

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Loader, TrainingLoader
@@ -11,7 +12,7 @@ from emo_ssl.data.samplers import Shuffled
 from emo_ssl.methods.base import Fitting, Supervised, Training
 from emo_ssl.methods.linear import LogisticRegression
 from emo_ssl.methods.modules import StageModule
-from emo_ssl.training.fitting import fit_stage
+from emo_ssl.training.fitting import WEIGHTS, fit_stage
 from emo_ssl.training.plan import Plan
 from tests.catalogue import METHODS
 
@@ -65,9 +66,11 @@ def test_warm_up_scales_the_schedule_step_by_step(train):
     assert rates == pytest.approx([1 / 4, 2 / 4, 0.75 * 3 / 4, 0.75, 0.25, 0.25])
 
 
-@pytest.mark.parametrize(("warmup_steps", "n_steps"), [(0, 2 + 6), (9, 10 + 6)])
-def test_patience_counts_from_the_end_of_warm_up(train, warmup_steps, n_steps):
-    assert len(train(Fitting(epochs=50, patience=3, warmup_steps=warmup_steps), 2)) == n_steps
+@pytest.mark.parametrize(("warmup_steps", "kept", "n_steps"), [(0, 2, 8), (9, 10, 16), (10, 10, 16), (99, 40, 40)])
+def test_validation_and_patience_count_from_the_end_of_warm_up(train, tmp_path, warmup_steps, kept, n_steps):
+    rates = train(Fitting(epochs=20, patience=3, warmup_steps=warmup_steps), 2)
+    assert len(rates) == n_steps
+    assert load_file(tmp_path / "stage" / WEIGHTS)["distance"].item() == pytest.approx(sum(rates[:kept]))
 
 
 def test_a_new_classifier_with_few_labels_is_not_stopped_after_a_handful_of_steps(train):

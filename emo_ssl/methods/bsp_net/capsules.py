@@ -43,7 +43,6 @@ class CapsuleHead(nn.Module):
             nn.Conv2d(planes, settings.planes, 3, stride=2, padding=1),
             nn.ReLU(inplace=True),
             nn.Conv2d(settings.planes, settings.planes, 3, stride=2, padding=1),
-            # The features share a large mean, under which the class signal takes over 100 steps to surface.
             BatchNorm2d(settings.planes, affine=False) if settings.batch_norm else nn.Identity(),
         ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         n_primary = ceil(n_rows / 4) * ceil(n_steps / 4) * settings.planes // settings.primary_size
@@ -52,6 +51,25 @@ class CapsuleHead(nn.Module):
         self.weight = nn.Parameter(
             scale * torch.randn(n_primary, n_classes, settings.class_size, settings.primary_size)
         )
+
+    @torch.no_grad()
+    def initialise_on(self, features: Tensor) -> None:
+        """Shift and scale each convolution, so that on this batch its planes have mean 0 and a pooled variance of 1.
+
+        From torch's own start the class capsules are near length 0, and the loss wants about 0.6 before it wants
+        anything else. Adam gets there by amplifying the mean that all windows share, which kills feature maps,
+        saturates the squash and buries the class signal. After this they start at about that length.
+        """
+        x = features.permute(0, 3, 1, 2)
+        for layer in self.convolutions[:3]:
+            if isinstance(layer, nn.Conv2d):
+                assert layer.bias is not None
+                variance, mean = torch.var_mean(layer(x), dim=(0, 2, 3), correction=0)
+                std = variance.mean().sqrt()
+                std = torch.where(std > 1e-5, std, 1)  # as when the batch is one window that has shrunk to a point
+                layer.weight.div_(std)
+                layer.bias.sub_(mean).div_(std)
+            x = layer(x)
 
     def primary_capsules(self, features: Tensor) -> Tensor:
         """(batch, primary capsules, primary_size): neighbouring planes at one position form a capsule."""

@@ -40,6 +40,11 @@ class CapsuleClassifier(_RegionClassifier):
         super().__init__(task, previous, settings, encoder)
         self.head = CapsuleHead(self.encoder.feature_shape, len(task.classes), settings.capsules)
 
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if self.global_step == 0 and self.head.settings.data_init:
+            with torch.no_grad():
+                self.head.initialise_on(self.encoder(self.encoder.prepare(batch.x)))
+
     def lengths(self, x: Tensor) -> Tensor:
         """(batch, classes) lengths of the class capsules."""
         return torch.linalg.vector_norm(self.head(self.encoder(self.encoder.prepare(x))), dim=2)

@@ -59,6 +59,7 @@ class PretrainSettings(ContrastSettings):
 class CapsuleSettings(Settings):
     planes: PositiveInt
     batch_norm: bool
+    data_init: bool = False
     primary_size: PositiveInt
     class_size: PositiveInt
     routing_rounds: PositiveInt
