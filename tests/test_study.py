@@ -44,11 +44,34 @@ def test_a_run_that_is_refused_does_not_stop_the_others(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "overrides", "only", "protocol"),
+    [
+        ("gscl_comparison", ["experiment=gscl_deap_published"], ["data.target=valence"], "clip_split"),
+        ("gscl_seed_comparison_published", [], [], "clip_split"),
+        ("gscl_ablation", ["method.pretrain.alpha=0.3"], ["variant=Full", "label_fraction=1"], "trial_split"),
+        ("bsp_net_transfer", ["data=synthetic", "source.root=DEAP"], ["training=From scratch"], "loso"),
+    ],
+)
+def test_overrides_that_no_axis_undoes_are_taken(name, overrides, only, protocol):
+    assert {cell.experiment.protocol.name() for cell in load_study(name).cells(overrides, only)} == {protocol}
+
+
+@pytest.mark.parametrize(
     ("name", "overrides", "only", "answer"),
     [
         ("bsp_net_lables", [], [], "Did you mean 'bsp_net_labels'"),
         ("bsp_net_labels", [], ["data.target=valance"], "Did you mean 'data.target=valence'"),
-        ("bsp_net_labels", ["data.target=valence"], [], "--only data.target=VALUE"),
+        ("bsp_net_labels", ["data.target=valence"], [], "--only data.target=LABEL"),
+        ("gscl_seed_comparison", ["experiment=gscl_seed_published"], [], "clip_split, from experiment=gscl_seed_pub"),
+        ("gscl_ablation", ["method.pretrain.alpha=0.3"], [], "alpha=0.3 would be undone in 'variant: Hard loss'"),
+        ("gscl_ablation", ["method.pretrain={alpha:0.3}"], [], "would be undone"),
+        ("bsp_net_splits", ["protocol=subject_kfold"], [], "undone in 'split: Trials, within subject'"),
+        (
+            "eegmat",
+            ["experiment=gscl_deap_published", "data=manifest", "method=gscl"],
+            ["run=gscl"],
+            "study sets protocol=subject_kfold",
+        ),
     ],
 )
 def test_mistakes_get_a_remedy(name, overrides, only, answer):

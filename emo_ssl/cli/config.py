@@ -28,8 +28,12 @@ OmegaConf.register_new_resolver("budget", _for_budget, replace=True)
 
 def compose_experiment(*overrides: str) -> Experiment:
     """The experiment that these command-line arguments describe."""
+    return to_experiment(compose_config(*overrides))
+
+
+def compose_config(*overrides: str, with_hydra: bool = False) -> DictConfig:
     with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
-        return to_experiment(compose("config", [quote_text(override) for override in overrides]))
+        return compose("config", [quote_text(override) for override in overrides], return_hydra_config=with_hydra)
 
 
 def to_experiment(config: DictConfig) -> Experiment:

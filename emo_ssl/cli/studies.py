@@ -1,17 +1,18 @@
 """A study: the runs behind one table or figure, as a grid of overrides."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import yaml
+from omegaconf import OmegaConf
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
-from emo_ssl.cli.config import CONFIG_DIR, compose_experiment, explain_invalid
+from emo_ssl.cli.config import CONFIG_DIR, compose_config, compose_experiment, explain_invalid
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.experiment import Experiment
 from emo_ssl.settings import Settings
@@ -46,16 +47,18 @@ class Study(Settings):
         return self
 
     def cells(self, overrides: Sequence[str] = (), only: Sequence[str] = ()) -> list[Cell]:
-        """`overrides` win over the base, and the axes over both. `only` holds axis=label choices."""
+        """`overrides` win over the base, and no axis may undo them. `only` holds axis=label choices."""
+        base = shlex.split(self.base)
         choices = {axis: self._choices(axis) for axis in self.axes}
         kept = _chosen(choices, only)
         sizes = [f"seeds='${{budget:{list(range(self.paper_seeds))},[0],[0]}}'", "folds='${budget:null,null,[0]}'"]
+        later = {(axis, label): choices[axis][label] for axis, labels in kept.items() for label in labels}
+        _refuse_undone(overrides, base, later)
         cells = []
         for labels in product(*kept.values()):
             point = dict(zip(self.axes, labels, strict=True))
             own = [override for axis, label in point.items() for override in choices[axis][label]]
-            _refuse_clashes(overrides, own, self.axes)
-            cells.append(Cell(point, compose_experiment(*sizes, *shlex.split(self.base), *overrides, *own)))
+            cells.append(Cell(point, compose_experiment(*sizes, *base, *overrides, *own)))
         return cells
 
     def _choices(self, axis: str) -> dict[str, list[str]]:
@@ -76,11 +79,50 @@ def _chosen(choices: Mapping[str, Mapping[str, list[str]]], only: Sequence[str])
     }
 
 
-def _refuse_clashes(typed: Sequence[str], own: Sequence[str], axes: Mapping[str, object]) -> None:
-    """A key that is itself an axis would be overruled in every run, without a word."""
-    for key in {override.partition("=")[0] for override in typed} & {override.partition("=")[0] for override in own}:
-        if key in axes:
-            raise UserError(f"This study varies {key}. Choose among its values with --only {key}=VALUE.")
+def _refuse_undone(typed: Sequence[str], base: Sequence[str], axes: Mapping[tuple[str, str], Sequence[str]]) -> None:
+    """Hydra lets the later override win without a word, so runs would not be what their command says."""
+    asked, given = _by_key(typed), _by_key(base)
+    brought = {}
+    if "experiment" in asked:
+        usual = (_set_by(given["experiment"]) if "experiment" in given else {}) | given
+        own = _set_by(asked["experiment"]).items()
+        brought = {key: value for key, value in own if key not in asked and usual.get(key) != value}
+
+    def named(key: str) -> str:
+        return (
+            f"{key}={brought[key]}, from experiment={asked['experiment']}," if key in brought else f"{key}={asked[key]}"
+        )
+
+    for (axis, label), overrides in axes.items():
+        for key, value in _by_key(overrides).items():
+            # A value in braces sets the keys below it.
+            parents = [name for name, text in asked.items() if text.startswith("{") and key.startswith(f"{name}.")]
+            for undone in [key] if (brought | asked).get(key, value) != value else parents:
+                raise UserError(
+                    f"This study varies {key}, so {named(undone)} would be undone in '{axis}: {label}'. Leave it "
+                    f"out, choose the runs that keep it with --only {shlex.quote(f'{axis}=LABEL')}, or copy the study."
+                )
+    for key in sorted(brought.keys() & given.keys()):
+        raise UserError(f"This study sets {key}={given[key]}, so {named(key)} would be undone. Type it as well.")
+
+
+def _by_key(overrides: Sequence[str]) -> dict[str, str]:
+    return {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
+
+
+def _set_by(experiment: str) -> dict[str, str]:
+    """The groups that an experiment's file chooses, and the keys that it changes in them."""
+    chosen = f"experiment={experiment}"
+    choices = compose_config(chosen, with_hydra=True).hydra.runtime.choices
+    groups = {name: value for name, value in choices.items() if value and name != "experiment" and "/" not in name}
+    plain = compose_config(*(f"{name}={value}" for name, value in groups.items()))
+    changed = set(_leaves(OmegaConf.to_container(compose_config(chosen)))) - set(_leaves(OmegaConf.to_container(plain)))
+    return groups | dict(changed)
+
+
+def _leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, child in node.items():
+        yield from _leaves(child, f"{prefix}{key}.") if isinstance(child, dict) else [(f"{prefix}{key}", str(child))]
 
 
 def shipped_studies() -> dict[str, Path]:

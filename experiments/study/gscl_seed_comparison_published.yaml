@@ -1,0 +1,8 @@
+title: "GSCL against baselines on SEED, under the paper's leaky split (its table 3)"
+base: experiment=gscl_seed_published
+axes:
+  method:
+    de_linear: method=de_linear
+    eegnet: method=eegnet
+    dgcnn: method=dgcnn
+    gscl: method=gscl_seed
