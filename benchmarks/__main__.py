@@ -1,4 +1,4 @@
-"""python -m benchmarks [NAME...]: prints the Markdown table of docs/performance.md."""
+"""python -m benchmarks [NAME...]: prints the Markdown table of docs/performance.md, or of docs/reports.md."""
 
 import os
 import platform
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import data, datasets, overhead, scoring, steps
+from benchmarks import coverage, data, datasets, overhead, scoring, steps
 from benchmarks.table import HEADER
 from benchmarks.timing import CLOCK, matrix_product, medians
 
@@ -47,22 +47,33 @@ def describe_machine():
     )
 
 
+def timings(names):
+    yield f"{describe_machine()}\n\n{HEADER}"
+    for name in names or DEFAULT:
+        torch.manual_seed(0)
+        yield from (DEFAULT | SLOW)[name]()
+
+
 def main():
     parser = ArgumentParser(
         prog="python -m benchmarks", epilog=f"By default: {', '.join(DEFAULT)}. On request: {', '.join(SLOW)}."
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
-    names, benchmarks = parser.parse_args().names or DEFAULT, DEFAULT | SLOW
-    if unknown := [name for name in names if name not in benchmarks]:
+    parser.add_argument(
+        "--coverage", type=Path, metavar="MANIFEST", help="test the statistics on this CSV's EEG instead"
+    )
+    parser.add_argument("--draws", type=int, default=1000, help="of random labels, for --coverage")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in DEFAULT | SLOW]:
         parser.error(f"there is no benchmark '{unknown[0]}'. {parser.epilog}")
+    if arguments.draws < 1:
+        parser.error("--draws must be at least 1.")
 
-    print(f"{describe_machine()}\n\n{HEADER}", flush=True)
+    rows = coverage.rows(arguments.coverage, arguments.draws) if arguments.coverage else timings(arguments.names)
     table = sys.stdout
     with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):  # the package's own progress messages
-        for name in names:
-            torch.manual_seed(0)
-            for row in benchmarks[name]():
-                print(row, file=table, flush=True)
+        for row in rows:
+            print(row, file=table, flush=True)
 
 
 if __name__ == "__main__":

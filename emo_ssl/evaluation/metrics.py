@@ -33,20 +33,18 @@ def fold_scores(predictions: pd.DataFrame, classes: Sequence[str]) -> dict[str, 
 
 
 def summarize(
-    predictions: pd.DataFrame,
-    classes: Sequence[str],
-    folds: Sequence[Mapping[str, Any]],
-    *,
-    resample_stimuli: bool,
+    predictions: pd.DataFrame, header: Mapping[str, Any], folds: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
-    """The `metrics` of results.json. A seed's folds are pooled, and seeds are averaged."""
-    levels = {"window": predictions, "trial": by_trial(predictions, classes)}
-    return {name: _summarize_level(table, classes, folds, resample_stimuli) for name, table in levels.items()}
+    """The `metrics` of results.json, whose other keys are in `header`. A seed's folds are pooled; seeds, averaged."""
+    levels = {"window": predictions, "trial": by_trial(predictions, header["classes"])}
+    return {name: _summarize_level(table, header, folds) for name, table in levels.items()}
 
 
 def _summarize_level(
-    table: pd.DataFrame, classes: Sequence[str], folds: Sequence[Mapping[str, Any]], resample_stimuli: bool
+    table: pd.DataFrame, header: Mapping[str, Any], folds: Sequence[Mapping[str, Any]]
 ) -> dict[str, Any]:
+    classes = header["classes"]
+
     def scores_by(*columns: str) -> pd.DataFrame:
         return pd.DataFrame({key: scores(rows, classes) for key, rows in table.groupby(list(columns), sort=False)}).T
 
@@ -56,7 +54,7 @@ def _summarize_level(
         **per_seed.mean().to_dict(),
         "n": len(table) // len(per_seed),
         "floors": floors(table, len(classes), folds),
-        "interval95": accuracy_interval(table, resample_stimuli=resample_stimuli),
+        "interval95": accuracy_interval(table, header),
         "subject_sd": float(per_subject["accuracy"].std()) if len(per_subject) > 1 else None,
         "seed_sd": float(per_seed["accuracy"].std()) if len(per_seed) > 1 else None,
         "per_subject": per_subject.to_dict("index"),

@@ -9,7 +9,7 @@ from emo_ssl.reporting.runs import Run
 from emo_ssl.reporting.studies import Entry, Study
 
 SIGNIFICANCE = 0.05
-FEWEST_SUBJECTS = 6  # with fewer, the test cannot reach SIGNIFICANCE whatever the scores
+FEWEST_SUBJECTS = 6  # with fewer, a verdict would rest on the scores being normal
 
 
 @dataclass(frozen=True)
@@ -20,14 +20,12 @@ class Pair:
 
     @property
     def verdict(self) -> str:
-        bounds = self.difference.interval95
         if self.unlike:
             return f"not ranked: {', '.join(self.unlike)}"
-        if bounds is None or self.p_holm is None or self.difference.subjects < FEWEST_SUBJECTS:
+        if self.p_holm is None or self.difference.subjects < FEWEST_SUBJECTS:
             return "too few subjects"
-        # The test holds the stimuli fixed; the interval may resample them. A verdict needs both.
-        if self.p_holm < SIGNIFICANCE and bounds[0] * bounds[1] > 0:
-            return "better" if bounds[0] > 0 else "worse"
+        if self.p_holm < SIGNIFICANCE:
+            return "better" if self.difference.accuracy > 0 else "worse"
         return "no clear difference"
 
 

@@ -73,7 +73,7 @@ class Run:
             results = Results.model_validate(content)
         with reading(PREDICTIONS):
             table = read_csv(folder / PREDICTIONS, TEXT_COLUMNS)
-            tally = Tally.of(table, resample_stimuli=not results.stimuli_shared)
+            tally = Tally.of(table, content)
             scores = results.metrics.window
             if len(table) != scores.n * len(scores.per_seed) or abs(tally.accuracy - scores.accuracy) > 1e-6:
                 raise Unusable(f"damaged: {PREDICTIONS} does not give the accuracy in {RESULTS}")

@@ -173,8 +173,8 @@ def _paired(study: Study) -> Table | None:
     caption = f"Accuracy minus that of {study.rows[0]}, in points, with the 95 % interval of the paired difference."
     headings = [*study.axes, "Difference", "Subjects better", "p", "Holm p", "Verdict"]
     method = (
-        "Wilcoxon signed-rank test over subjects, two-sided; Holm's correction over this table. "
-        "A verdict needs Holm p < 0.05 and an interval that excludes 0."
+        "Two-sided paired t-test over subjects and held-out stimuli, with the variance doubled where folds train on "
+        "each other's test data; Holm's correction over this table. A verdict needs Holm p < 0.05."
     )
     return Table("paired", caption, headings, rows, [method], pd.DataFrame(records))
 

@@ -117,7 +117,7 @@ class _Launch:
         predictions = pd.concat([fold.predictions for fold in folds], ignore_index=True)
         records, metrics = [fold.record for fold in folds], None
         if len(predictions):
-            metrics = summarize(predictions, header["classes"], records, resample_stimuli=not header["stimuli_shared"])
+            metrics = summarize(predictions, header, records)
         device = ", ".join(sorted({fold.device for fold in folds}))
         results = save_results(folder, header | {"device": device, "folds": records, "metrics": metrics}, predictions)
         if metrics:

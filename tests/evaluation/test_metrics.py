@@ -6,7 +6,7 @@ from sklearn import metrics
 from emo_ssl.evaluation.floors import floors
 from emo_ssl.evaluation.metrics import scores, summarize
 from emo_ssl.evaluation.predictions import by_trial, probability_columns
-from tests.reporting.made_up import predictions
+from tests.reporting.made_up import header, predictions
 
 
 @pytest.mark.filterwarnings("ignore:y_pred contains classes", "ignore:A single label")
@@ -36,7 +36,7 @@ def test_a_trial_is_decided_by_mean_probability_not_by_vote():
 def test_seeds_are_scored_apart_then_averaged():
     tables = [predictions(0.9), predictions(0.5, seed=1).assign(seed=7)]
     folds = [{"seed": s, "fold": f, "majority": "calm", "subject_majority": {}} for s in (0, 7) for f in (0, 1)]
-    summary = summarize(pd.concat(tables, ignore_index=True), ["calm", "tense"], folds, resample_stimuli=False)
+    summary = summarize(pd.concat(tables, ignore_index=True), header(), folds)
     window = summary["window"]
     ious = [metrics.jaccard_score(table["label"], table["predicted"], average="macro") for table in tables]
     hits = [table["label"] == table["predicted"] for table in tables]

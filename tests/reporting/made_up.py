@@ -25,6 +25,12 @@ def predictions(accuracy, *, seed=0, subjects=8, stimuli=6, windows=5, classes=(
     return pd.DataFrame(columns).join(probability_columns(np.eye(len(classes))[answer], classes))
 
 
+def header(protocol="subject_kfold", stimuli_shared=True, **settings):
+    """What the statistics read of results.json."""
+    described = {"protocol": protocol, "stimuli_shared": stimuli_shared, "config": {"protocol": settings}}
+    return described | {"classes": ["calm", "tense"]}
+
+
 def write_run(folder, table, settings="method=de_linear", **disclosed):
     """`settings` as on the command line; `disclosed` overrides fields of results.json."""
     experiment = _compose(*settings.split())
@@ -40,7 +46,7 @@ def write_run(folder, table, settings="method=de_linear", **disclosed):
         **{"classes": classes, "label_rule": "", "versions": {}, "config": experiment.config()},
         "data": {"fingerprint": folder.name, "electrodes": ELECTRODES, "notes": []},
     } | disclosed
-    results["metrics"] = summarize(table, classes, folds, resample_stimuli=not results["stimuli_shared"])
+    results["metrics"] = summarize(table, results, folds)
     save_results(folder, results, table)
     return folder
 

@@ -33,7 +33,8 @@ def test_loose_runs_are_tested_against_de_linear_with_holms_correction(tmp_path)
 
     accuracy = pd.DataFrame({m: (t["label"] == t["predicted"]).groupby(t["subject"]).mean() for m, t in tables.items()})
     gain = accuracy.sub(accuracy["de_linear"], axis=0).round(12)
-    p = {method: stats.wilcoxon(gain[method]).pvalue for method in ("dann", "mlp")}
+    p = 2 * stats.t.sf((gain.mean() / gain.sem()).abs() / 2**0.5, 7)
+    p = dict(zip(gain, p, strict=True))
     assert records["difference"].to_dict() == pytest.approx(gain[["dann", "mlp"]].mean().to_dict())
     assert records["p_holm"].to_dict() == pytest.approx({"dann": 2 * p["dann"], "mlp": p["mlp"]})
     assert records["verdict"].tolist() == ["better", "no clear difference"]
@@ -88,10 +89,11 @@ def test_no_leaky_run_is_the_best(tmp_path):
 def test_a_gain_on_one_held_out_stimulus_is_no_verdict(tmp_path):
     weak, lucky = predictions(0.5), predictions(0.5)
     lucky.loc[lucky["trial"] == 0] = predictions(1).loc[lucky["trial"] == 0]
-    write_run(tmp_path / "a", weak, stimuli_shared=False)
-    write_run(tmp_path / "b", lucky, "method=mlp", stimuli_shared=False)
-    (pair,) = pair_with_reference(*find_results([tmp_path]).studies).values()
-    assert pair.p_holm < 0.05 and pair.verdict == "no clear difference"
+    for shared, verdict in ((True, "better"), (False, "no clear difference")):
+        write_run(tmp_path / "a", weak, stimuli_shared=shared)
+        write_run(tmp_path / "b", lucky, "method=mlp", stimuli_shared=shared)
+        (pair,) = pair_with_reference(*find_results([tmp_path]).studies).values()
+        assert pair.verdict == verdict and (pair.p_holm < 0.05) == shared
 
 
 def test_loose_runs_are_named_by_what_differs_and_borrow_a_studys_baseline(tmp_path):
