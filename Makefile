@@ -2,19 +2,28 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint bench
+.PHONY: install torch demo test lint bench
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if (3, 11) <= sys.version_info[:2] <= (3, 13) else \
 		"emo_ssl needs Python 3.11 to 3.13. Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+
+# TORCH_BUILD=cpu or cu126 takes that build in place of PyPI's; see docs/install.md.
+torch: | $(BIN)/pip
+	$(BIN)/pip install --disable-pip-version-check $$(grep '^torch==' constraints.txt)+$(TORCH_BUILD) \
+		--index-url https://download.pytorch.org/whl/$(TORCH_BUILD)
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip $(if $(TORCH_BUILD),torch)
+	@test -f $@ || test -n "$(TORCH_BUILD)" || test "$$(uname)" != Linux || echo \
+		"With torch's CUDA build, this downloads about 3 GB. No NVIDIA GPU? Press Ctrl-C, and add TORCH_BUILD=cpu."
+	$(BIN)/pip install --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
 	@touch $@
 
 demo: install
-	$(BIN)/python -m emo_ssl.run experiment=demo
+	$(BIN)/emo-ssl run experiment=demo
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4

@@ -20,7 +20,7 @@ from emo_ssl.training.launchers.base import Job, Launcher, Needs, Outcomes, atte
 LONGEST_ARRAY = 1000  # Slurm's default limit
 ASK_SLURM_EVERY_S = 20
 # Where a job runs and who pays. Users and clusters set these once, as SBATCH_ACCOUNT and so on.
-SHELL_OPTIONS = ("account", "partition", "qos", "reservation", "constraint", "clusters", "wckey")
+SHELL_OPTIONS = ("account", "partition", "qos", "reservation", "constraint", "wckey")
 
 
 class Slurm(Launcher):
