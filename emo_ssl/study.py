@@ -4,7 +4,9 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from emo_ssl import report
+from emo_ssl.cli.arguments import user_path
 from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.overrides import quoted
 from emo_ssl.cli.studies import load_study, shipped_studies
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
@@ -21,7 +23,13 @@ def parse_arguments() -> Namespace:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="for every run, as in emo_ssl.run")
     parser.add_argument("--only", action="append", default=[], metavar="AXIS=LABEL", help="leave out the other labels")
     parser.add_argument("--dry-run", action="store_true", help="list the stages to train and those already done")
-    return parser.parse_intermixed_args()
+    parser.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="more configs, as in emo_ssl.run")
+    arguments = parser.parse_intermixed_args()
+    if folder := arguments.config_dir:
+        if not folder.is_dir():
+            raise UserError(f"--config-dir {folder} is not a folder. Give the one that holds method/ or data/.")
+        arguments.overrides.insert(0, f"hydra.searchpath=[{quoted(f'file://{folder.resolve()}')}]")
+    return arguments
 
 
 def main(arguments: Namespace) -> None:

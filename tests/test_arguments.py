@@ -11,8 +11,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emo_ssl import UserError, compose_experiment
+from emo_ssl import UserError, compose_experiment, study
+from emo_ssl.cli.config import CONFIG_DIR
 from emo_ssl.cli.overrides import quote_text
+from emo_ssl.cli.studies import load_study
 from tests.layouts import write_manifest
 
 ROOT = Path(__file__).parents[1]
@@ -76,6 +78,28 @@ def test_a_sweep_over_accented_columns(tmp_path):
     configs = [json.loads(path.read_bytes())["config"] for path in tmp_path.glob("runs/*/results.json")]
     found = {(config["name"], config["data"]["target"]) for config in configs}
     assert found == {("Étude 1", "Émotion"), ("Étude 1", "Éveil (0-1)")}
+
+
+def test_a_study_takes_a_config_dir_and_any_text(tmp_path, monkeypatch):
+    files = {
+        "réglage (1)/method/mine.yaml": (CONFIG_DIR / "method/de_linear.yaml").read_text("utf-8"),
+        "réglage (1)/experiment/mine.yaml": "# @package _global_\ndefaults: [override /method: mine]\nmethod: {c: 0.5}",
+        "own.yaml": "title: Own\nbase: wandb.project=Été\naxes:\n  name: [Étude 1, Étude (2)]",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text, "utf-8")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["study", "own.yaml", "--config-dir", "réglage (1)", "experiment=mine"])
+    arguments = study.parse_arguments()
+    runs = [cell.experiment for cell in load_study(arguments.study).cells(arguments.overrides)]
+    assert [(run.method.c, run.wandb.project, run.name) for run in runs] == [
+        (0.5, "Été", "Étude 1"),
+        (0.5, "Été", "Étude (2)"),
+    ]
+    sys.argv[3] = "nowhere"
+    with pytest.raises(UserError, match="nowhere is not a folder"):
+        study.parse_arguments()
 
 
 @pytest.mark.parametrize(

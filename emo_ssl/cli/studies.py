@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -13,11 +14,10 @@ from omegaconf import OmegaConf
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from emo_ssl.cli.config import CONFIG_DIR, compose_config, compose_experiment, explain_invalid
+from emo_ssl.cli.overrides import MOST_RUNS
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.experiment import Experiment
 from emo_ssl.settings import Settings
-
-MOST_RUNS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Study(Settings):
     base: str = ""  # overrides for every run
     # A config key with its values, or any name with a label for each set of overrides. The first gives the rows.
     axes: dict[str, list[str] | dict[str, str]] = Field(min_length=1)
-    paper_seeds: PositiveInt = 1  # smaller budgets have one
+    paper_seeds: PositiveInt = Field(default=1, le=MOST_RUNS)  # smaller budgets have one
     curve: str | None = None  # the axis to draw accuracy against
     probes: bool = False
 
@@ -84,8 +84,9 @@ def _refuse_undone(typed: Sequence[str], base: Sequence[str], axes: Mapping[tupl
     asked, given = _by_key(typed), _by_key(base)
     brought = {}
     if "experiment" in asked:
-        usual = (_set_by(given["experiment"]) if "experiment" in given else {}) | given
-        own = _set_by(asked["experiment"]).items()
+        search = [override for override in (*base, *typed) if override.startswith("hydra.searchpath=")]
+        usual = (_set_by(given["experiment"], search) if "experiment" in given else {}) | given
+        own = _set_by(asked["experiment"], search).items()
         brought = {key: value for key, value in own if key not in asked and usual.get(key) != value}
 
     def named(key: str) -> str:
@@ -110,13 +111,13 @@ def _by_key(overrides: Sequence[str]) -> dict[str, str]:
     return {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
 
 
-def _set_by(experiment: str) -> dict[str, str]:
+def _set_by(experiment: str, search: Sequence[str]) -> dict[str, str]:
     """The groups that an experiment's file chooses, and the keys that it changes in them."""
-    chosen = f"experiment={experiment}"
-    choices = compose_config(chosen, with_hydra=True).hydra.runtime.choices
+    chosen, compose = f"experiment={experiment}", partial(compose_config, *search)
+    choices = compose(chosen, with_hydra=True).hydra.runtime.choices
     groups = {name: value for name, value in choices.items() if value and name != "experiment" and "/" not in name}
-    plain = compose_config(*(f"{name}={value}" for name, value in groups.items()))
-    changed = set(_leaves(OmegaConf.to_container(compose_config(chosen)))) - set(_leaves(OmegaConf.to_container(plain)))
+    plain = compose(*(f"{name}={value}" for name, value in groups.items()))
+    changed = set(_leaves(OmegaConf.to_container(compose(chosen)))) - set(_leaves(OmegaConf.to_container(plain)))
     return groups | dict(changed)
 
 
