@@ -39,9 +39,10 @@ def test_the_command_takes_any_path_and_label_and_needs_no_torch(tmp_path):
     labels = ("[bold]$x^$", "开心", "开心")
     layouts.write_manifest(tmp_path / "脑电 (1), new", 2, trials=3, signal=signal, label=lambda _, n: labels[n - 1])
     arguments = ["data=manifest", "data.root=~/脑电 (1), new/trials.csv", "cache_dir=~/缓存 here"]
+    home = dict.fromkeys(["HOME", "USERPROFILE"], str(tmp_path))  # the latter on Windows
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "emo_ssl.prepare", *arguments],
-        env=os.environ | {"HOME": str(tmp_path), "MPLCONFIGDIR": get_cachedir()},
+        env=os.environ | home | {"MPLCONFIGDIR": get_cachedir(), "PYTHONIOENCODING": "utf-8"},
         cwd=tmp_path,
         capture_output=True,
         encoding="utf-8",

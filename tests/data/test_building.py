@@ -18,6 +18,7 @@ from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.synthetic import Synthetic
 from tests import layouts
+from tests.platforms import needs_posix
 
 DEFAULTS = Preprocessing()
 SYNTHETIC = Synthetic(n_subjects=3, n_stimuli=4, seconds=4)
@@ -89,6 +90,7 @@ def test_every_other_setting_has_its_own_store(cache):
     assert len({store.fingerprint for store in stores}) == len(stores)
 
 
+@needs_posix
 def test_a_file_changed_without_trace_in_its_size_or_date_is_read_again(deap, cache):
     path = deap / "s02.dat"
     before, status = open_store(DEAP(root=deap), DEFAULTS, cache), path.stat()
@@ -108,6 +110,7 @@ def test_changed_labels_in_a_manifest_are_read_again(tmp_path, cache):
 @pytest.mark.parametrize("name", [ROWS, JOURNAL])
 @pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 99), lambda path: path.write_text("?\n")])
 @pytest.mark.parametrize("suffix", ["", ".draft"])
+@needs_posix
 def test_a_damaged_store_or_draft_is_rebuilt(cache, name, damage, suffix):
     store = open_store(SYNTHETIC, DEFAULTS, cache)
     intact, folder = content(store), store.file.parent
@@ -156,6 +159,7 @@ def test_two_processes_build_one_store_once(tmp_path, cache):
     assert content(open_store(SYNTHETIC, DEFAULTS, cache)) == content(alone)
 
 
+@needs_posix
 def test_a_killed_build_continues_to_the_same_bytes(tmp_path, cache, built):
     process = start_build(cache, "next(trials) == 7 and os.kill(os.getpid(), signal.SIGKILL)")
     process.communicate("\n", timeout=120)

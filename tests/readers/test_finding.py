@@ -18,6 +18,7 @@ from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.mped import MPED
 from emo_ssl.readers.seed import SEED
 from tests import layouts
+from tests.platforms import needs_posix
 from tests.readers.reading import read_all, refusal
 
 WRITERS = {
@@ -37,6 +38,7 @@ def download(reader, folder):
 
 
 @pytest.mark.parametrize("reader", WRITERS)
+@needs_posix
 def test_an_untidy_download_reads_as_a_clean_one(tmp_path, monkeypatch, reader):
     file = download(reader, tmp_path / "clean")
     clean = read_all(reader(root=tmp_path / "clean"))

@@ -15,6 +15,7 @@ from emo_ssl.methods.bsp_net.pretraining import BSPNetPretraining
 from emo_ssl.training.callbacks import seed_torch
 from emo_ssl.training.fitting import fit_stage
 from emo_ssl.training.plan import Plan
+from tests.platforms import needs_gloo
 
 CPU = torch.device("cpu")
 
@@ -66,6 +67,7 @@ def averaged_by_hand(module, loader, n_epochs):
     return module.state_dict()
 
 
+@needs_gloo
 def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_was_killed(experiment, tmp_path):
     fitting = ["epochs=2", "max_steps=5", "optimizer=adam", "weight_decay=0", "lr_decay=none", "lr=1e-3"]
     plan = Plan(experiment("method=bsp_net", "alignment=zscore", *(f"++method.pretrain.{each}" for each in fitting)))
@@ -92,6 +94,7 @@ def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_wa
     assert not (tmp_path / "stage" / "ranks").exists()
 
 
+@needs_gloo
 def test_a_run_on_two_devices_predicts_each_test_window_once(run, experiment):
     settings = ["method=hyperbolic", "folds=[0]", "devices=2"]
     _, folder = run(*settings)

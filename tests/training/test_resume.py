@@ -9,6 +9,7 @@ from emo_ssl import fingerprint
 from emo_ssl.fingerprint import code_digest
 from emo_ssl.training.callbacks import Epochs
 from emo_ssl.training.plan import Plan
+from tests.platforms import needs_posix
 
 SETTINGS = ["method=gscl", "folds=[0]", "method.pretrain.epochs=4", "method.finetune.epochs=5"]
 
@@ -36,6 +37,7 @@ def outputs(folder):
     return [(folder / name).read_bytes() for name in ("predictions.csv", "models/seed0_fold0/history.json")]
 
 
+@needs_posix
 def test_a_killed_command_continues_to_the_same_predictions(run, tmp_path, capsys):
     data = ["data=synthetic", "data.n_subjects=8", "data.seconds=2", "budget=smoke", "accelerator=cpu", "logger=none"]
     places = [f"cache_dir={tmp_path / 'killed'}", f"output_dir={tmp_path / 'out'}"]
@@ -64,6 +66,7 @@ def test_a_stage_continues_with_its_optimiser_and_schedule(run, tmp_path, monkey
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@needs_posix
 def test_a_signal_interrupts_the_run_and_leaves_the_handlers_as_they_were(run, monkeypatch, stop):
     before = signal.getsignal(stop)
     if before == signal.SIG_IGN:
