@@ -13,6 +13,7 @@ import numpy as np
 
 from emo_ssl.console import progress, say
 from emo_ssl.data.preparing import Record, append_trials, prepare_trial
+from emo_ssl.data.signatures import file_digest, same_signals, signature_of
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
@@ -126,11 +127,14 @@ def _journal_line(records: list[Record]) -> bytes:
 def _append_source(
     reader: Reader, source: Source, catalog: Catalog, preprocessing: Preprocessing, rows: BinaryIO
 ) -> Iterator[Record]:
+    file = file_digest(source.paths)
+
     def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         try:
-            return prepare_trial(trial, preprocessing, catalog.electrodes, source.name)
+            prepared, record = prepare_trial(trial, preprocessing, catalog.electrodes, source.name)
         except UserError as error:
             raise UserError(f"{source.name}, trial {trial.number}: {error}") from error
+        return prepared, record | {"signature": signature_of(trial, record["signature"], catalog.electrodes, file)}
 
     return append_trials(prepare, reader.read(source, catalog), rows)
 
@@ -139,11 +143,13 @@ def _refuse_repeats(records: list[Record]) -> None:
     """A copy of a recording under another name would land on both sides of a split."""
     if not records:
         raise UserError("The data hold no trials. Check data.root.")
-    first_with: dict[str, Record] = {}
-    for record in records:
-        first = first_with.setdefault(record["digest"], record)
-        if first is not record:
-            raise UserError(
-                f"The same recording is there twice: {first['source']}, trial {first['number']} and "
-                f"{record['source']}, trial {record['number']} hold identical signals. Remove one of them."
-            )
+    # The rows' digests too: preprocessing can crop away all that two trials differ in.
+    pairs = {pair for key in ("signature", "digest") for pair in same_signals([record[key] for record in records])}
+    if pairs:
+        first, second = (f"{records[n]['source']}, trial {records[n]['number']}" for n in sorted(min(pairs)))
+        n_repeats = len({max(pair) for pair in pairs})
+        raise UserError(
+            f"The same recording is there twice: {first} and {second} hold the same signal, wholly or in part. "
+            "Remove one, or cut them so that they do not overlap."
+            + (f" In all, {n_repeats} trials repeat another." if n_repeats > 1 else "")
+        )

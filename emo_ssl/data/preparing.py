@@ -50,7 +50,7 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> Record:
         "removed": prepared.removed,
         "amplitudes": prepared.amplitudes,
         "digest": digest(prepared.rows),
-        "raw_digest": digest(trial.signal),
+        "signature": digest(trial.signal),  # a store on disk adds the rest, which scoring has no use for
         "seconds": trial.signal.shape[1] / trial.sfreq,
         "swing": swing(trial.signal, trial.sfreq) if trial.signal.ndim == 2 else None,
     }

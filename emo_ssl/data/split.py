@@ -1,10 +1,12 @@
 """A split, and the guard that checks it before every fit."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 
+from emo_ssl.data.signatures import same_signals
 from emo_ssl.data.windows import UNLABELLED, Unit, Windows
 
 
@@ -42,12 +44,18 @@ class Split:
                 raise LeakError(f"The {name} and {other_name} sets share {shared}.")
 
 
+@lru_cache(maxsize=1)  # every fit of a run asks about the same two stores
+def _same_trials(ours: tuple[str, ...], theirs: tuple[str, ...]) -> np.ndarray:
+    """(2, pairs)"""
+    return np.array(list(same_signals(ours, theirs)), int).reshape(-1, 2).T
+
+
 def _shared(first: Windows, second: Windows, held_out: tuple[Unit, ...]) -> str | None:
     if not len(first) or not len(second):
         return None
     if first.store is not second.store:
-        signals = [set(side.store.trials["raw_digest"].iloc[np.unique(side.trial)]) for side in (first, second)]
-        return "a recording" if set.intersection(*signals) else None
+        ours, theirs = _same_trials(first.store.signatures, second.store.signatures)
+        return "a recording" if (np.isin(ours, first.trial) & np.isin(theirs, second.trial)).any() else None
     for unit in held_out:
         if np.isin(first.code(unit), second.code(unit)).any():
             return "a trial" if unit == "block" else f"a {unit}"

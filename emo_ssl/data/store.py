@@ -118,6 +118,11 @@ class Store:
         }
 
     @cached_property
+    def signatures(self) -> tuple[str, ...]:
+        """(trials,) by which each is recognised in another store or in a saved model."""
+        return tuple(self.trials["signature"])
+
+    @cached_property
     def fingerprint(self) -> str:
         """Identifies the preprocessed data, wherever the files lie."""
         described = self.trials[["subject", "session", "number", "stimulus", "annotations", "digest"]]

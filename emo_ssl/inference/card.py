@@ -24,7 +24,7 @@ class Card(Settings):
     trial_s: float  # the median training trial: the stretch over which whole-trial steps were fitted
     longest_trial_s: float
     swing_microvolts: float | None  # the training signals' size; None if they were ready-made DE features
-    trained_on: tuple[str, ...]  # a digest of each trial that the weights have seen
+    trained_on: tuple[str, ...]  # the signature of each trial that the weights have seen
     session_classes: int | None = None  # how many classes a typical training session held; None: all
     origin: dict[str, Any]  # the run that made it, and what its results were marked with
 
@@ -53,7 +53,7 @@ class Card(Settings):
             trial_s=trials["seconds"].median(),
             longest_trial_s=trials["seconds"].max(),
             swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
-            trained_on=tuple(sorted({*seen_before, *trials["raw_digest"]})),
+            trained_on=tuple(sorted({*seen_before, *trials["signature"]})),
             session_classes=int(np.median((class_counts(split.train, "recording") > 0).sum(axis=1))),
             origin=origin or {},
         )

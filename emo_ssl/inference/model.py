@@ -20,7 +20,7 @@ from emo_ssl.names import listing, natural_key
 from emo_ssl.settings import plain
 from emo_ssl.storage import atomically, read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 needs no migration: its digests in trained_on are signatures without landmarks
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 
 

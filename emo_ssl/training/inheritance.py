@@ -1,17 +1,25 @@
 """Starting from a saved model's encoder instead of pretraining one."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
+import numpy as np
+import pandas as pd
 from torch import nn
 
 from emo_ssl.data.samplers import InOrder
+from emo_ssl.data.signatures import same_files, same_signals
 from emo_ssl.data.split import LeakError, Split
-from emo_ssl.data.windows import Windows
+from emo_ssl.data.store import Store
+from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.methods.base import Method, Stage, Training
 from emo_ssl.methods.modules import Encoder
+
+# What any stretch of a file gives away, and the columns that name it.
+_PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "recording": ["subject", "session"]}
 
 
 def preprocessing_for(saved: Model, wanted: Preprocessing) -> Preprocessing:
@@ -34,18 +42,50 @@ def stages_from(saved: Model, method: Method, stages: list[Stage]) -> list[Stage
 
 
 def seen_by(saved: Model, windows: Windows) -> Windows:
-    """Those of the windows whose trials the saved model was trained on."""
-    return windows[windows.store.trials["raw_digest"].isin(saved.card.trained_on).to_numpy()[windows.trial]]
+    """The windows of the store's trials that the saved model was trained on, even those that this target leaves out."""
+    store, trained_on = windows.store, saved.card.trained_on
+    pairs = list(same_signals(store.signatures, trained_on))
+    # Where a file's rows show one stimulus under one label, a stretch of it that they omit gives them away.
+    omitted = list(set(trained_on) - {trained_on[partner] for _, partner in pairs})
+    labels = np.full(len(store.trials), -1)
+    labels[windows.trial] = windows.label
+    seen = _in_files_of(omitted, store) & _uniform_in_file(store.trials.assign(label=labels), ["stimulus", "label"])
+    seen[[trial for trial, _ in pairs]] = True
+    seen &= store.trials["n_rows"].to_numpy() >= windows.length
+    return replace(Windows.cut(store, np.where(seen, 0, -1)), block_of_trial=windows.block_of_trial)
 
 
-def require_unseen(seen: Windows, split: Split) -> None:
-    try:
-        split.guard(seen, split.validation[:0])
-    except LeakError as leak:
-        raise UserError(
-            f"The saved encoder was trained on what this protocol holds out. {leak} "
-            "Use other recordings, the fold that held them out, or protocol=train_all."
-        ) from leak
+def require_unseen(saved: Model, seen: Windows, splits: Iterable[Split]) -> None:
+    """Refuse a test set that holds what the saved model has `seen`, or people whose files it has seen a part of."""
+    store = seen.store
+    in_seen_file = _in_files_of(saved.card.trained_on, store)
+    familiar = {unit: np.flatnonzero(in_seen_file & _uniform_in_file(store.trials, by)) for unit, by in _PEOPLE.items()}
+    for split in splits:
+        try:
+            split.guard(seen, split.validation[:0])
+        except LeakError as leak:
+            tested = [seen.trial[np.isin(seen.code(unit), split.test.code(unit))] for unit in split.held_out]
+            raise _seen_before(store, np.concatenate([*tested, seen.trial])[0], str(leak)) from leak
+        for unit in familiar.keys() & split.held_out:
+            for trial in familiar[unit][np.isin(store.codes[unit][familiar[unit]], split.test.code(unit))]:
+                raise _seen_before(store, trial, f"The training and test sets share a {unit}.")
+
+
+def _in_files_of(signatures: Collection[str], store: Store) -> np.ndarray:
+    """(trials,) whether each was cut from the same file as one of these."""
+    return np.isin(np.arange(len(store.trials)), [trial for trial, _ in same_files(store.signatures, signatures)])
+
+
+def _uniform_in_file(trials: pd.DataFrame, columns: list[str]) -> np.ndarray:
+    """(trials,) whether all rows of each one's file agree in these columns."""
+    return (trials.groupby("source")[columns].transform("nunique") == 1).all(axis=1).to_numpy()
+
+
+def _seen_before(store: Store, trial: int, cause: str) -> UserError:
+    return UserError(
+        f"The saved encoder was trained on what this protocol holds out: it knows {store.trials['source'].iat[trial]}. "
+        f"{cause} Use other recordings, the fold that held them out, or protocol=train_all."
+    )
 
 
 def inherit(module: nn.Module, saved: Model) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.dealing import Deck
 from emo_ssl.data.labels import apply_control, limit_labels
 from emo_ssl.data.loader import Loader, TrainingLoader
+from emo_ssl.data.signatures import same_files, same_signals
 from emo_ssl.data.split import Split
 from emo_ssl.data.store import Store
 from emo_ssl.data.task import Task
@@ -89,8 +91,7 @@ class Plan:
             )
         self._rehearse()
         if saved:
-            for index in chosen:
-                require_unseen(self.inherited, splits[index])
+            require_unseen(saved, self.inherited, (splits[index] for index in chosen))
 
     @property
     def pretrains(self) -> bool:
@@ -98,10 +99,9 @@ class Plan:
 
     @property
     def seen_before(self) -> list[str]:
-        """Digests of the trials of other datasets that this run's weights owe something to."""
-        if self.source:
-            return self.source.train.store.trials["raw_digest"].tolist()
-        return list(self.saved.card.trained_on) if self.saved else []
+        """Signatures of the trials of other datasets that this run's weights owe something to."""
+        inherited = self.saved.card.trained_on if self.saved else ()
+        return [*inherited, *(self.source.train.store.signatures if self.source else ())]
 
     def split(self, fold: Fold) -> Split:
         return limit_labels(fold.full_split, self.experiment.label_fraction, self.experiment.label_unit, fold.seed)
@@ -173,8 +173,12 @@ class Plan:
             raise UserError("cross_dataset pretrains on the source alone. Set protocol.transductive=false.")
         # The tested dataset's settled rate and bands, so that one encoder fits both.
         store = self._open_store(experiment.source, self.store.preprocessing)
-        if store.trials["raw_digest"].isin(self.store.trials["raw_digest"]).any():
-            raise UserError("The source and the tested dataset share recordings. Choose a source that differs.")
+        signatures = store.signatures, self.store.signatures
+        if shared := min(chain(same_signals(*signatures), same_files(*signatures)), default=None):
+            raise UserError(
+                f"The source and the tested dataset share recordings: {store.describe_trial(shared[0])} of the source "
+                f"and {self.store.describe_trial(shared[1])}. Take them out of one, or choose a source that differs."
+            )
         dataset = Dataset.of(experiment.source, store.as_cap(self.store.electrodes))
         subjects = Deck(dataset.windows, "subject", stratify=False)
         validating = subjects.draw(

@@ -35,11 +35,10 @@ def test_a_saved_encoder_is_carried_to_another_cap_and_task(run, experiment, met
 
 
 def test_an_encoder_is_refused_where_it_does_not_fit_or_has_seen_the_test_set(run, experiment):
-    _, saved = run("method=gscl", "folds=[1]")
-    assert Plan(experiment("method=gscl", f"encoder={saved}", "folds=[1]")).saved
-    assert disclose(Plan(experiment("method=gscl", f"encoder={saved}", "folds=[1]", "label_fraction=0.1")))[
-        "extra_labels"
-    ]
+    fold = ["method=gscl", "protocol=subject_kfold", "folds=[1]"]
+    _, saved = run(*fold)
+    assert Plan(experiment(*fold, f"encoder={saved}")).saved
+    assert disclose(Plan(experiment(*fold, f"encoder={saved}", "label_fraction=0.1")))["extra_labels"]
     with pytest.raises(UserError, match=r"saved encoder was trained on.*share a subject"):
         Plan(experiment("method=gscl", f"encoder={saved}", "preprocessing.band=[5,40]"))
     with pytest.raises(UserError, match=r"saved encoder was trained on.*share a stimulus"):
