@@ -52,7 +52,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.closing = threading.Event()
         self.fault, self.faulty_path = None, ""
-        self.runs, self.views, self.unknown = {}, [], []
+        self.runs, self.views, self.unknown, self.requests = {}, [], [], []
         self.announced = set()  # the runs that the client tried to start, whatever the answer
 
     def finished(self, job_type):
@@ -100,6 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
         server, body = self.server, self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self.headers["Content-Encoding"] == "gzip":
             body = gzip.decompress(body)
+        server.requests.append(body)
         if b"UpsertBucket" in body:
             server.announced.add(json.loads(body)["variables"]["name"])
         match server.fault if server.faulty_path in self.path else None, unquote(self.path).split("/")[1:]:

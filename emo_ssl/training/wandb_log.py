@@ -65,7 +65,7 @@ class WandbLog:
         if self.outage_note.exists():
             return _say_offline(self.outage_note.read_text(encoding="utf-8"), self.command)
         try:
-            if not _client().login(prompt=False, verify=False):
+            if not _is_logged_in():
                 return _say_offline("not logged in; run wandb login", self.command)
             # Under the offline run's id, so that syncing a copy of the folder adds no second run.
             self._start("online", self.unsynced.stem.removeprefix("run-") if self.unsynced else None)
@@ -158,6 +158,14 @@ def _client() -> Any:
     import wandb
 
     return wandb
+
+
+def _is_logged_in() -> bool:
+    """init() would wait at a prompt for the key, and wandb.login() for the server."""
+    host = _client().setup().settings.base_url
+    from wandb.sdk.lib.wbauth import authenticate_session
+
+    return authenticate_session(host=host, source="emo_ssl", prompt=False) is not None
 
 
 @contextmanager

@@ -102,6 +102,7 @@ def test_an_outage_from_the_start_is_waited_for_once(run, server, monkeypatch, c
     server.fault = fault
     run(*ONLINE)
     assert len(server.announced) == 1
+    assert not any(b"viewer" in request for request in server.requests)  # asking who is logged in has its own wait
     assert capsys.readouterr().out.count("W&B") == 1
     sync(server)
     assert_whole(server, FOLDER)
