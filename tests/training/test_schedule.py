@@ -78,7 +78,7 @@ def test_a_new_classifier_with_few_labels_is_not_stopped_after_a_handful_of_step
 
 
 @pytest.mark.parametrize(("budget", "least"), [("paper", 200), ("quick", 100)])
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "gscl"])
+@pytest.mark.parametrize("method", METHODS)
 def test_every_classifier_gets_enough_steps_from_one_batch_of_labels(method, budget, least):
     stage = compose_experiment(f"method={method}", "data=synthetic", f"budget={budget}").method.stages()[-1]
     assert isinstance(stage, Training)
