@@ -1,11 +1,13 @@
 """Score new recordings: python -m emo_ssl.predict MODEL recording.edf --out emotions.csv"""
 
 from argparse import ArgumentParser, Namespace
+from io import BytesIO
 
 from emo_ssl.cli.arguments import user_path
 from emo_ssl.cli.errors import short_errors
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
+from emo_ssl.outputs import Outputs
 
 _SUFFIXES = {"out": (".csv",), "timeline": (".png", ".pdf", ".svg"), "embeddings": (".npy",)}
 
@@ -33,14 +35,18 @@ def check_outputs(arguments: Namespace) -> None:
             raise UserError(f"--{option} {output} must end in {' or '.join(suffixes)}.")
         if output.resolve() in [path.resolve() for path in (*arguments.recordings, *(arguments.baseline or ()))]:
             raise UserError(f"--{option} {output} would overwrite an input. Choose another name.")
+        _outputs(arguments, option).require_free(output.name)
+
+
+def _outputs(arguments: Namespace, option: str) -> Outputs:
+    return Outputs(getattr(arguments, option).parent, "predict", f"--{option}")
 
 
 def predict(arguments: Namespace) -> None:
     import numpy as np
 
-    from emo_ssl.csv_files import write_csv
+    from emo_ssl.csv_files import csv_bytes
     from emo_ssl.inference.model import Model
-    from emo_ssl.storage import atomically
 
     model = Model.load(arguments.model, arguments.accelerator)
     prediction = model(
@@ -49,14 +55,17 @@ def predict(arguments: Namespace) -> None:
         annotations=arguments.annotations,
         embeddings=bool(arguments.embeddings),
     )
-    write_csv(prediction.windows, arguments.out)
+    files = {"out": csv_bytes(prediction.windows)}
     if prediction.embeddings is not None:
-        with atomically(arguments.embeddings) as draft, draft.open("wb") as file:
-            np.save(file, prediction.embeddings)
+        np.save(array := BytesIO(), prediction.embeddings)
+        files["embeddings"] = array.getvalue()
     if arguments.timeline:
-        from emo_ssl.reporting.timeline import save_timeline
+        from emo_ssl.reporting.timeline import timeline
 
-        save_timeline(prediction.windows, model.card.classes, model.card.preprocessing.window_s, arguments.timeline)
+        kind = arguments.timeline.suffix[1:].lower()
+        files["timeline"] = timeline(prediction.windows, model.card.classes, model.card.preprocessing.window_s, kind)
+    for option, content in files.items():
+        _outputs(arguments, option).write({getattr(arguments, option).name: content})
     say(prediction.summary.to_string(index=False, float_format="{:.3f}".format, formatters={"seconds": "{:g}".format}))
     for note in prediction.notes:
         say(f"Note: {note}", style="yellow")

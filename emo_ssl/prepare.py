@@ -9,6 +9,7 @@ from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.quality import measure
 from emo_ssl.data.store import Store
 from emo_ssl.experiment import Experiment
+from emo_ssl.outputs import Outputs
 from emo_ssl.readers.base import Reader
 from emo_ssl.reporting.data_summary import show_data_summary
 
@@ -29,14 +30,14 @@ def prepare(experiment: Experiment) -> None:
 
 
 def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
-    from emo_ssl.reporting.data_figure import save_data_figure  # --help should not wait for matplotlib
+    from emo_ssl.reporting.data_figure import data_figure_png  # --help should not wait for matplotlib
 
     dataset, quality = Dataset.of(reader, store), measure(store)
     show_data_summary(reader.name(), dataset, quality, reader.row_readings())
     assert store.file is not None
     folder = store.file.parent
     figure = (output_dir or folder.parent) / f"{folder.name}.png"
-    save_data_figure(figure, reader.name(), store, quality)
+    Outputs(figure.parent, "prepare", "output_dir").write({figure.name: data_figure_png(reader.name(), store, quality)})
     say(f"Store: {folder}\nFigure: {figure}")
 
 

@@ -26,9 +26,13 @@ def atomically(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_file(path: Path, content: bytes) -> None:
     with atomically(path) as draft:
-        draft.write_text(json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+        draft.write_bytes(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_file(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode())
 
 
 def read_json(path: Path) -> Any:

@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
+from emo_ssl.code_digest import code_digest
 from emo_ssl.data.store import Store
-from emo_ssl.fingerprint import code_digest, digest
+from emo_ssl.fingerprint import digest
 
 Alignment = Literal["none", "zscore", "euclidean", "embedding"]
 SHRINKAGE = 1e-4  # of the mean variance, so that a flat electrode or an average reference amplifies no rounding
@@ -25,14 +26,14 @@ def align(store: Store, alignment: Alignment, scratch_dir: Path | None = None) -
         aligned = np.asarray(np.memmap(scratch, np.float32, "w+", shape=store.rows.shape))
     n_bands = store.preprocessing.window_rows if store.preprocessing.features == "de" else 1
     n_features = n_bands * store.rows.shape[1]
-    digests = store.trials["digest"].to_numpy(dtype=object, copy=True)
+    digests, code = store.trials["digest"].to_numpy(dtype=object, copy=True), code_digest(align)
     for trials in store.trials.groupby(store.codes["recording"]).indices.values():
         spans = [slice(store.first_row[n], store.first_row[n] + store.trials["n_rows"].iat[n]) for n in trials]
         parts = [store.rows[span].reshape(-1, n_features) for span in spans]
         mean, whitening = _fit(parts, alignment)
         for span, part in zip(spans, parts, strict=True):
             aligned[span] = ((part - mean) @ whitening).reshape(-1, store.rows.shape[1])
-        session = digest(sorted(digests[trials]), alignment, code_digest(__name__))
+        session = digest(sorted(digests[trials]), alignment, code)
         digests[trials] = [digest(own, session) for own in digests[trials]]
     return replace(store, rows=aligned, trials=store.trials.assign(digest=digests), file=None)
 

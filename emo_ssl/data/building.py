@@ -6,23 +6,28 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
+from emo_ssl.code_digest import code_digest
 from emo_ssl.console import progress, say
 from emo_ssl.data.preparing import Record, append_trials, prepare_trial
 from emo_ssl.data.signatures import file_digest, same_signals, signature_of
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
-from emo_ssl.fingerprint import code_digest, digest
+from emo_ssl.fingerprint import digest
 from emo_ssl.readers.base import Catalog, Reader, Source, Trial
 from emo_ssl.storage import exclusively
 
 ROWS = "rows.float32"
-JOURNAL = "trials.jsonl"  # one line per finished source: the records of its trials
+JOURNAL = "trials.journal"  # one line per finished source: a checksum, and the records of its trials as JSON
+CHECKED = "checked"  # the state of the rows' file when all of it was last known to be right
+SAMPLED_BYTES = 2**25  # that a warm start checks, in about 10 ms
 
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:
@@ -35,51 +40,89 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
             catalog.sfreq, catalog.passband, average_reference=catalog.average_reference
         )
     folder = cache_dir.expanduser() / "stores" / f"{reader.name()}-{_key(reader, catalog, settled)}"
-    if not _is_whole(folder, catalog):
+    if not (finished := _whole_store(folder, catalog)):
         with exclusively(folder.with_suffix(".lock"), "preparing the same data"):
-            if not _is_whole(folder, catalog):
+            if not (finished := _whole_store(folder, catalog)):
+                if folder.exists():
+                    say(f"The cached store {folder} is damaged, so it is built again.", style="yellow")
                 shutil.rmtree(folder, ignore_errors=True)
                 _build(reader, catalog, settled, folder)
+                finished = _read_journal(folder)
     rows = np.memmap(folder / ROWS, np.float32, "r").reshape(-1, len(catalog.electrodes))
-    records = [record for source in _read_journal(folder) for record in source]
+    records = [record for source in finished for record in source]
     return Store.of(np.asarray(rows), records, catalog.electrodes, settled, catalog.notes, folder / ROWS)
 
 
 def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:
-    def state(path: Path) -> list[Any]:
-        status = path.stat()  # ctime too: a copy can keep a file's size and modification time
-        return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
-
     windowing = {"window_s", "bands"} if preprocessing.features == "signals" else set()
     return digest(
         {name: value for name, value in reader if name not in {"root", *reader.label_fields}},
         {name: value for name, value in preprocessing if name not in windowing},
-        [[source.name, dict(source.details), [state(path) for path in source.paths]] for source in catalog.sources],
+        [[source.name, dict(source.details), [_state(path) for path in source.paths]] for source in catalog.sources],
         catalog.electrodes,
-        code_digest(type(reader).__module__, __name__),
+        code_digest(type(reader), Preprocessing, _append_source, _refuse_repeats, _journal_line),
     )
 
 
 def _read_journal(folder: Path) -> list[list[Record]]:
-    """The finished sources, up to any line that a kill or a power cut has damaged."""
-    finished = []
-    with suppress(FileNotFoundError, ValueError):
-        for line in (folder / JOURNAL).read_bytes().split(b"\n")[:-1]:
-            finished.append(json.loads(line))
-    return finished
+    """The finished sources, up to any line that is damaged."""
+    lines = (folder / JOURNAL).read_bytes().split(b"\n")[:-1] if (folder / JOURNAL).exists() else []
+    checked = takewhile(lambda parts: parts[0] == _checksum(parts[2]), (line.partition(b" ") for line in lines))
+    return [json.loads(text) for _, _, text in checked]
+
+
+def _journal_line(records: list[Record]) -> bytes:
+    text = json.dumps(records).encode()
+    return b"%s %s\n" % (_checksum(text), text)
+
+
+def _checksum(text: bytes) -> bytes:
+    return xxh3_64_hexdigest(text).encode()
 
 
 def _bytes_of(finished: list[list[Record]], catalog: Catalog) -> int:
     return 4 * len(catalog.electrodes) * sum(record["n_rows"] for source in finished for record in source)
 
 
-def _bytes_in(folder: Path) -> int:
-    return (folder / ROWS).stat().st_size if (folder / ROWS).exists() else 0
+def _rows_match(folder: Path, finished: list[list[Record]], catalog: Catalog, every: int = 1) -> bool:
+    """Whether the rows of each trial, or of `every` so many, are there and have the digest in its record."""
+    if not (folder / ROWS).exists() or (folder / ROWS).stat().st_size < _bytes_of(finished, catalog):
+        return False
+    records, width = [record for source in finished for record in source], len(catalog.electrodes)
+    offsets = accumulate((4 * width * record["n_rows"] for record in records), initial=0)
+    return all(
+        digest(np.fromfile(folder / ROWS, np.float32, width * record["n_rows"], offset=offset).reshape(-1, width))
+        == record["digest"]
+        for record, offset in list(zip(records, offsets, strict=False))[::every]
+    )
 
 
-def _is_whole(folder: Path, catalog: Catalog) -> bool:
+def _whole_store(folder: Path, catalog: Catalog) -> list[list[Record]] | None:
+    """Its sources' records. Rows that were written to since their last check are all checked, and others sampled."""
     finished = _read_journal(folder)
-    return len(finished) == len(catalog.sources) and 0 < _bytes_in(folder) == _bytes_of(finished, catalog)
+    n_bytes = _bytes_of(finished, catalog)
+    if (
+        len(finished) != len(catalog.sources)
+        or not (folder / ROWS).exists()
+        or (folder / ROWS).stat().st_size != n_bytes
+    ):
+        return None
+    is_untouched = (folder / CHECKED).exists() and (folder / CHECKED).read_bytes() == _seal(folder)
+    if not _rows_match(folder, finished, catalog, 1 + n_bytes // SAMPLED_BYTES if is_untouched else 1):
+        return None
+    if not is_untouched:
+        with suppress(OSError):  # a shared cache may be read-only
+            (folder / CHECKED).write_bytes(_seal(folder))
+    return finished
+
+
+def _seal(folder: Path) -> bytes:
+    return digest(_state(folder / ROWS)).encode()
+
+
+def _state(path: Path) -> list[Any]:
+    status = path.stat()  # ctime too: a copy can keep a file's size and modification time
+    return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _build(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, folder: Path) -> None:
@@ -95,11 +138,12 @@ def _build(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, folde
             ) from error
         raise
     draft.rename(folder)
+    (folder / CHECKED).write_bytes(_seal(folder))
 
 
 def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft: Path) -> None:
     finished = _read_journal(draft)
-    if _bytes_in(draft) < _bytes_of(finished, catalog):  # someone deleted rows, which truncate would fill with zeros
+    if not _rows_match(draft, finished, catalog):
         finished = []
     total = len(catalog.sources)
     say(f"Preparing {reader.name()}" + (f", continuing after {len(finished)} of {total} parts" if finished else ""))
@@ -118,10 +162,6 @@ def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft:
             journal.flush()
             advance()
     _refuse_repeats([record for source in finished for record in source])
-
-
-def _journal_line(records: list[Record]) -> bytes:
-    return json.dumps(records).encode() + b"\n"
 
 
 def _append_source(

@@ -6,18 +6,19 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from emo_ssl.csv_files import write_csv
-from emo_ssl.storage import write_json
+from emo_ssl.csv_files import csv_bytes
+from emo_ssl.storage import write_file, write_json
 
 FORMAT_VERSION = 1
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"
+HISTORY = "history.json"  # beside each model
 MANIFEST = "run.json"  # present from the start, so it also marks a run that has not finished
 STUDY, STUDY_FORMAT_VERSION = "study.json", 1  # in the folder above a study's runs
 
 
 def save_results(folder: Path, results: dict[str, Any], predictions: pd.DataFrame) -> dict[str, Any]:
     results = {"format_version": FORMAT_VERSION} | results
-    write_csv(predictions, folder / PREDICTIONS)
+    write_file(folder / PREDICTIONS, csv_bytes(predictions))
     write_json(folder / RESULTS, results)  # last: it marks the run as finished
     return results
 

@@ -1,7 +1,7 @@
 """A trained model that needs nothing but its own folder: model.json and weights.safetensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,9 +16,10 @@ from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import trials_in
 from emo_ssl.inference.network import Network, choose_device, serialize
 from emo_ssl.inference.scoring import Prediction, score
+from emo_ssl.methods.base import Training
 from emo_ssl.names import listing, natural_key
 from emo_ssl.settings import plain
-from emo_ssl.storage import atomically, read_json, write_json
+from emo_ssl.storage import read_json, write_file, write_json
 
 FORMAT_VERSION = 2  # format 1 needs no migration: its digests in trained_on are signatures without landmarks
 CARD, WEIGHTS = "model.json", "weights.safetensors"
@@ -51,8 +52,7 @@ class Model:
 
     def save(self, folder: str | Path) -> None:
         weights, card = serialize(self.network), plain(self.card)
-        with atomically(Path(folder, WEIGHTS)) as draft:
-            draft.write_bytes(weights)
+        write_file(Path(folder, WEIGHTS), weights)
         write_json(Path(folder, CARD), {"format_version": FORMAT_VERSION, "checksum": _checksum(card, weights)} | card)
 
     @classmethod
@@ -75,7 +75,10 @@ class Model:
             ) from error
         try:
             card = Card.model_validate(saved)
-            network = Network.untrained(card.method.stages_with(card.alignment), card.task)
+            stages = card.method.stages_with(card.alignment)
+            # The saved weights are final, so no stage hands its encoder on.
+            stages = [replace(stage, takes_encoder=False) if isinstance(stage, Training) else stage for stage in stages]
+            network = Network.untrained(stages, card.task)
             network.load_state_dict(safetensors.load(weights))
         except (ValidationError, RuntimeError) as error:
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "its layers differ"

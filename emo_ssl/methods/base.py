@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from emo_ssl.data.samplers import InOrder, Sampler
+from emo_ssl.data.samplers import InOrder, Sampler, StimulusGroups
 from emo_ssl.errors import UserError
 from emo_ssl.settings import Component, Settings
 
@@ -67,13 +67,14 @@ class Training:
     arguments: Mapping[str, Any] = field(default_factory=dict)
     name: str = "classify"  # prefixes its curves; keep "pretrain" and "classify" so that methods compare
     # "required": labelled windows only. "available": all windows, some UNLABELLED. "none": labels withheld.
-    labels: Literal["required", "available", "none"] = "required"
+    labels: Literal["required", "available", "none"] | None = None  # by default "required"; for pretraining "none"
     pretraining: bool = False  # gets the protocol's pretraining windows, which may be another dataset's
     validates: bool = True  # keeps its best epoch on the validation set, rather than its last
     validation_sampler: Sampler | None = None  # by default, in order
     window_and_stride_s: tuple[float, float] | None = None  # where they differ from the preprocessing's
     aligns_stimuli: bool = False  # sees labels through the stimuli, wherever those fix the label
     adapts: bool = False  # its batches carry unlabelled test windows
+    takes_encoder: bool = False  # its module's `encoder` starts from the previous stage's
 
     def narrow(self, task: Task) -> Task:
         """The task as this stage may know it."""
@@ -82,7 +83,10 @@ class Training:
         return replace(task, classes=()) if self.labels == "none" else task
 
     def build(self, task: Task, previous: Any = None) -> StageModule:
-        return self.module(self.narrow(task), previous, self.settings, **self.arguments)
+        module = self.module(self.narrow(task), previous, self.settings, **self.arguments)
+        if self.takes_encoder and previous is not None:
+            module.take_encoder(previous)
+        return module
 
     def loaders(
         self, split: Split, seed: int = 0, source: tuple[Windows, Windows] | None = None
@@ -167,7 +171,7 @@ def logistic_regression(c: float = 1.0) -> Training:
 class PretrainedMethod(Method):
     """A method with an encoder to pretrain, and the ways of measuring what the pretraining is worth.
 
-    Both stages' modules have an `encoder`. The fine-tuning module takes the previous one's, if there is one.
+    Both stages' modules have an `encoder`. This class hands it over, and declares the first stage as pretraining.
     """
 
     training: Literal["finetune", "scratch", "probe", "supervised_probe", "random_probe"] = "finetune"
@@ -181,17 +185,31 @@ class PretrainedMethod(Method):
     def stages(self) -> list[Stage]:
         from emo_ssl.methods.linear import FrozenEncoder
 
-        finetuning = self.finetuning()
+        finetuning = replace(self.finetuning(), takes_encoder=True)
         probe: list[Stage] = [Transformation(module=FrozenEncoder), logistic_regression()]
         match self.training:
             case "finetune":
-                return [self.pretraining(), finetuning]
+                return [_as_pretraining(self.pretraining()), finetuning]
             case "scratch":
                 return [finetuning]
             case "probe":
-                return [self.pretraining(), *probe]
+                return [_as_pretraining(self.pretraining()), *probe]
             case "supervised_probe":
                 return [replace(finetuning, name="supervise"), *probe]
             case "random_probe":
                 untrained = finetuning.settings.model_copy(update={"epochs": 0})
                 return [replace(finetuning, name="initialise", settings=untrained), *probe]
+
+
+def _as_pretraining(stage: Training) -> Training:
+    from emo_ssl.methods.modules import Classifier
+
+    groups = isinstance(stage.sampler, StimulusGroups)
+    return replace(
+        stage,
+        name="pretrain" if stage.name == "classify" else stage.name,
+        pretraining=True,
+        labels=stage.labels or ("required" if issubclass(stage.module, Classifier) else "none"),
+        validates=stage.validates and (stage.validation_sampler is not None or not groups),  # those come in no groups
+        aligns_stimuli=stage.aligns_stimuli or groups,
+    )

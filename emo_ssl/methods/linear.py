@@ -12,7 +12,7 @@ from emo_ssl.data.windows import Windows
 from emo_ssl.methods.base import Fitting
 from emo_ssl.methods.batched import map_windows
 from emo_ssl.methods.layers import Standardize
-from emo_ssl.methods.modules import Classifier, Encoder, Transform
+from emo_ssl.methods.modules import Classifier, Transform, encoder_of
 
 
 class LogisticRegression(Classifier):
@@ -46,8 +46,12 @@ class FrozenEncoder(Transform):
 
     def __init__(self, task: Task, previous: Any) -> None:
         super().__init__(task, previous)
-        self.encoder: Encoder = previous.encoder
-        self.n_features = self.encoder.n_features
+        self.encoder = encoder_of(previous).eval()
+        with torch.no_grad():
+            self.n_features = self._embed(torch.zeros(1, *task.shape, device=previous.device)).shape[1]
+
+    def _embed(self, x: Tensor) -> Tensor:
+        return getattr(self.encoder, "embed", self.encoder)(x).flatten(1)  # a plain nn.Module serves too
 
     def forward(self, windows: Windows) -> Tensor:
-        return map_windows(self.encoder.embed, windows, self)
+        return map_windows(self._embed, windows, self)

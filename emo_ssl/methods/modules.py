@@ -13,6 +13,7 @@ from torch.optim import lr_scheduler
 from emo_ssl.data.loader import Batch, Loader
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
+from emo_ssl.errors import UserError
 from emo_ssl.methods.augmentation import blur_subjects
 from emo_ssl.methods.base import Fitting, Supervised
 from emo_ssl.methods.layers import Standardize
@@ -31,6 +32,19 @@ class StageModule(LightningModule, ABC):
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Scalars to log, among them the "loss" to minimise."""
+
+    def take_encoder(self, previous: nn.Module) -> None:
+        """Start `self.encoder` from the previous stage's, unless the constructor has built on that already."""
+        theirs = encoder_of(previous)
+        if theirs in self.modules():
+            return
+        try:
+            encoder_of(self).load_state_dict(theirs.state_dict())
+        except RuntimeError as error:
+            raise UserError(
+                f"The encoder of {type(self).__name__} has other layers than that of {type(previous).__name__}, so the "
+                "pretraining would be lost. Build both alike, or set self.encoder = previous.encoder."
+            ) from error
 
     def host_work(self) -> Callable[[Tensor], Tensor] | None:
         """A function of `batch.x` that suits a CPU. It runs there ahead of the step, and yields `batch.derived`."""
@@ -164,6 +178,15 @@ class Transform(nn.Module, ABC):
     @abstractmethod
     def forward(self, windows: Windows) -> Tensor:
         """(windows, n_features). A recording's windows arrive together, trial by trial, each trial in time order."""
+
+
+def encoder_of(module: nn.Module) -> nn.Module:
+    if not isinstance(encoder := getattr(module, "encoder", None), nn.Module):
+        raise UserError(
+            f"{type(module).__name__} has no `encoder`, so its stage cannot take or hand on the pretraining. "
+            "Keep the layers that both stages share in self.encoder."
+        )
+    return encoder
 
 
 def fit_scaling(module: nn.Module, train: Windows) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emo_ssl import __version__
 from emo_ssl.console import progress
-from emo_ssl.csv_files import write_csv
+from emo_ssl.csv_files import csv_bytes
 from emo_ssl.evaluation.probes import Probe, probe_embedding
+from emo_ssl.outputs import Outputs
 from emo_ssl.reporting import latex, markdown
 from emo_ssl.reporting.figures import of_model, of_run
 from emo_ssl.reporting.figures.of_study import study_figures
 from emo_ssl.reporting.figures.style import Drawing, paper_style
 from emo_ssl.reporting.finding import Findings, find_results
-from emo_ssl.reporting.folder import refuse_foreign_files, write_files
 from emo_ssl.reporting.marks import in_order
 from emo_ssl.reporting.runs import Run, Unusable, reading
 from emo_ssl.reporting.studies import Entry, Study
@@ -58,14 +57,15 @@ class _Section:
 
 def write_report(roots: Sequence[Path], out: Path, *, detailed_runs: int, probe_all: bool = False) -> Findings:
     """`detailed_runs` is how many runs get figures of their own, which take seconds each."""
-    refuse_foreign_files(out, PAGE)  # before the slow part
+    outputs = Outputs(out, "report", "--out")
+    outputs.require_free(PAGE)  # before the slow part
     findings = find_results(roots)
     report = _Report(findings, _pick_for_detail(findings.studies, detailed_runs))
     with paper_style(), progress("studies", len(findings.studies)) as advance:
         for study in findings.studies:
             report.add(study, with_probes=study.probes or probe_all)
             advance()
-    write_files(out, report.finish())
+    outputs.write(report.finish(), remove_others=True)
     return findings
 
 
@@ -103,7 +103,7 @@ class _Report:
                 stems.append(stem := f"tables/{name}")
                 texts[f"{stem}.md"] = markdown.markdown_table(section.study, table)
                 texts[f"{stem}.tex"] = latex.latex_table(section.study, table, name)
-                texts[f"{stem}.csv"] = _csv(table.records)
+                texts[f"{stem}.csv"] = csv_bytes(table.records).decode()
             all_markdown += [texts[f"{stem}.md"] for stem in stems]
             all_latex.append([texts[f"{stem}.tex"] for stem in stems])
         if problems := [markdown.escape(f"{folder}: {reason}") for folder, reason in self.findings.problems]:
@@ -113,7 +113,7 @@ class _Report:
         texts |= {
             "tables.md": "\n".join(all_markdown),
             "tables.tex": latex.latex_document(all_latex),
-            "runs.csv": _csv(pd.DataFrame(records)),
+            "runs.csv": csv_bytes(pd.DataFrame(records)).decode(),
             PAGE: self._page(runs),
         }
         return self.files | {name: text.encode(errors="replace") for name, text in texts.items()}
@@ -167,12 +167,6 @@ class _Report:
     def _note(self, run: Run, reason: str) -> None:
         if (run.folder, reason) not in self.findings.problems:
             self.findings.problems.append((run.folder, reason))
-
-
-def _csv(table: pd.DataFrame) -> str:
-    with TemporaryDirectory() as folder:
-        write_csv(table, path := Path(folder, "table.csv"))
-        return path.read_text(encoding="utf-8")
 
 
 def _mean_probes(run: Run) -> dict[str, Probe]:

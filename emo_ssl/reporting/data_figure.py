@@ -1,7 +1,7 @@
 """The figure that `prepare` draws: spectra, scalp maps and the neighbour check."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from io import BytesIO
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,12 +12,11 @@ from emo_ssl.data.quality import Quality
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.electrodes import distances
 from emo_ssl.reporting.scalp import draw_scalp_map
-from emo_ssl.storage import atomically, exclusively
 
 DYNAMIC_RANGE_DB = 60  # a filter's stop band would squeeze the rest of the spectrum
 
 
-def save_data_figure(path: Path, title: str, store: Store, quality: Quality) -> None:
+def data_figure_png(title: str, store: Store, quality: Quality) -> bytes:
     figure = Figure(figsize=(12, 7), layout="constrained")
     figure.suptitle(title, parse_math=False, fontweight="bold")
     grid = figure.add_gridspec(2, height_ratios=(3, 2))
@@ -32,8 +31,8 @@ def save_data_figure(path: Path, title: str, store: Store, quality: Quality) -> 
         axes.set_title(band)
         image = draw_scalp_map(axes, values, store.electrodes)
         below.colorbar(image, ax=axes, location="bottom", shrink=0.7, label=_unit(store))
-    with exclusively(path.with_suffix(".lock"), "drawing the same figure"), atomically(path) as draft:
-        figure.savefig(draft, format="png", dpi=120)
+    figure.savefig(content := BytesIO(), format="png", dpi=120)
+    return content.getvalue()
 
 
 def _unit(store: Store) -> str:

@@ -1,18 +1,17 @@
 """Class probabilities over time, one panel per recording."""
 
 from collections.abc import Sequence
-from pathlib import Path
+from io import BytesIO
 
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from emo_ssl.storage import atomically
-
 MOST_PANELS = 40
 
 
-def save_timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float, path: Path) -> None:
+def timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float, kind: str) -> bytes:
+    """The figure as a file of this `kind`, such as "png"."""
     recordings = list(windows.groupby("recording", sort=False))[:MOST_PANELS]
     with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(9, 0.7 + 1.7 * len(recordings)), layout="constrained")
@@ -27,5 +26,5 @@ def save_timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float
             axes.set_title(str(name), loc="left", fontsize="medium")
         axes.set_xlabel("Time (s)")
         figure.legend(areas, classes, loc="outside upper right", ncols=min(len(classes), 5), frameon=False)
-        with atomically(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:].lower(), dpi=150)
+        figure.savefig(content := BytesIO(), format=kind, dpi=150)
+    return content.getvalue()

@@ -4,21 +4,23 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from zipfile import ZipFile
 
 import torch
 from safetensors import safe_open
+from xxhash import xxh3_64_hexdigest
 
 from emo_ssl.console import say
 from emo_ssl.data.loader import Loader, TrainingLoader
 from emo_ssl.inference.network import serialize
 from emo_ssl.methods.modules import StageModule
-from emo_ssl.storage import atomically, exclusively
+from emo_ssl.storage import exclusively, write_file
 from emo_ssl.training.callbacks import Position, Row
 from emo_ssl.training.displays import StageProgress
 from emo_ssl.training.ranks import run_in_ranks
 from emo_ssl.training.trainer import Fit, Tell
 
-WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.ckpt"
+WEIGHTS, CHECKSUM, CHECKPOINT = "weights.safetensors", "weights.xxh3", "checkpoint.ckpt"
 
 
 def is_finished(folder: Path) -> bool:
@@ -40,6 +42,7 @@ def fit_stage(
 ) -> list[Row]:
     """Leave `module` with the stage's final weights, and return one row per epoch, each also reported."""
     with exclusively(folder / "lock", f"running the same {name} stage"):
+        _discard_damaged(name, folder)
         if is_finished(folder):
             say(f"  {name}: already trained")
             history = _restore(module, folder)
@@ -81,11 +84,33 @@ def _pass_on(report: Callable[[Row], None], display: StageProgress, news: Positi
 
 
 def _save(module: StageModule, history: list[Row], folder: Path) -> None:
-    with atomically(folder / WEIGHTS) as draft:
-        draft.write_bytes(serialize(module, {"history": json.dumps(history)}))
+    content = serialize(module, {"history": json.dumps(history)})
+    write_file(folder / CHECKSUM, xxh3_64_hexdigest(content).encode())  # first: the weights mark the stage as finished
+    write_file(folder / WEIGHTS, content)
 
 
 def _restore(module: StageModule, folder: Path) -> list[Row]:
     with safe_open(folder / WEIGHTS, "pt") as saved:
         module.load_state_dict({name: saved.get_tensor(name) for name in saved.keys()})  # noqa: SIM118
         return json.loads(saved.metadata()["history"])
+
+
+def _discard_damaged(name: str, folder: Path) -> None:
+    for path, is_intact in ((folder / WEIGHTS, _matches_checksum), (folder / CHECKPOINT, _is_whole_zip)):
+        if path.exists() and not is_intact(path):
+            say(f"  {name}: its cached {path.name} is damaged, so it is trained again", style="yellow")
+            path.unlink()
+
+
+def _matches_checksum(weights: Path) -> bool:
+    checksum = weights.with_name(CHECKSUM)
+    return checksum.exists() and checksum.read_bytes() == xxh3_64_hexdigest(weights.read_bytes()).encode()
+
+
+def _is_whole_zip(checkpoint: Path) -> bool:
+    """torch.save writes a checksum for each tensor, which torch.load does not check."""
+    try:
+        with ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except Exception:  # zipfile raises many types on arbitrary bytes
+        return False

@@ -15,8 +15,8 @@ from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.methods.base import Method, Stage, Training
-from emo_ssl.methods.modules import Encoder
+from emo_ssl.methods.base import Method, PretrainedMethod, Stage, Training
+from emo_ssl.methods.modules import Encoder, encoder_of
 
 # What any stretch of a file gives away, and the columns that name it.
 _PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "recording": ["subject", "session"]}
@@ -93,6 +93,9 @@ def inherit(module: nn.Module, saved: Model) -> None:
     donors = {type(part): part for part in saved.network.modules()}
     heirs = [part for part in module.modules() if part is not module and type(part) in donors and _holds_encoder(part)]
     ours, theirs = (heirs[0], donors[type(heirs[0])]) if heirs else (module, donors.get(type(module), saved.network))
+    if not heirs and isinstance(saved.card.method, PretrainedMethod):  # its encoder is a plain nn.Module
+        holder = next((part for part in saved.network.modules() if hasattr(part, "encoder")), saved.network)
+        ours, theirs = encoder_of(module), encoder_of(holder)
     own, given = ours.state_dict(), theirs.state_dict()
     fitting = {name: value for name, value in given.items() if name in own and own[name].shape == value.shape}
     reshaped = [own[name] for name in own.keys() & given.keys() - fitting.keys()]

@@ -12,15 +12,18 @@ from uuid import UUID, uuid4
 import numpy as np
 import torch
 
+from emo_ssl.code_digest import code_digest
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.floors import training_majorities
 from emo_ssl.evaluation.metrics import fold_scores
 from emo_ssl.evaluation.predictions import prediction_table
+from emo_ssl.evaluation.results import HISTORY
 from emo_ssl.experiment import Experiment
-from emo_ssl.fingerprint import code_digest, digest
+from emo_ssl.fingerprint import digest
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
+from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Training
 from emo_ssl.storage import exclusively, write_json
 from emo_ssl.training.devices import device_for, release_gpu_memory
@@ -33,8 +36,8 @@ from emo_ssl.training.plan import Fold, Plan
 from emo_ssl.training.trackers import Tracker, tracking
 from emo_ssl.training.wandb_log import this_command
 
-# With the stages' keys, these modules and their imports decide what a finished fold has written.
-_REPORTING_CODE = ("emo_ssl.training.inspection", "emo_ssl.evaluation.predictions", "emo_ssl.evaluation.floors")
+# With the stages' keys, this code decides what a finished fold has written.
+_REPORTING_CODE = (Network, Card, save_inspection, prediction_table, fold_scores, training_majorities)
 
 
 @dataclass(frozen=True)
@@ -137,7 +140,7 @@ class FoldJob:
         )
         model = Model(card, trained.network)
         model.save(self.files.model)
-        write_json(self.files.model / "history.json", trained.history)
+        write_json(self.files.model / HISTORY, trained.history)
         save_inspection(self.files.inspection, model, trained.inputs, embed=fold.index == plan.folds[0].index)
 
     def _origin(self, header: dict[str, Any]) -> dict[str, Any]:
@@ -155,6 +158,7 @@ class OpenRun:
     def __init__(self, experiment: Experiment) -> None:
         self.plan = Plan(experiment)
         self.header = describe(self.plan)
+        self._code = code_digest(type(experiment.method), *_REPORTING_CODE)
 
     @cached_property
     def device(self) -> torch.device:
@@ -162,7 +166,7 @@ class OpenRun:
 
     def stamp(self, fold: Fold) -> str:
         plan = self.plan
-        return digest(plan.experiment.identity, plan.store.fingerprint, plan.keys(fold), code_digest(*_REPORTING_CODE))
+        return digest(plan.experiment.identity, plan.store.fingerprint, plan.keys(fold), self._code)
 
 
 @lru_cache(maxsize=1)

@@ -1,45 +1,40 @@
-"""The run's output folder, where nothing from another run is ever overwritten."""
+"""The run's output folder, where nothing from another run, or of the user's, is ever overwritten."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import pandas as pd
 
 from emo_ssl.console import say
-from emo_ssl.evaluation.results import MANIFEST, PREDICTIONS, RESULTS
-from emo_ssl.storage import atomically, exclusively, read_json, write_json
+from emo_ssl.evaluation.results import HISTORY, MANIFEST, PREDICTIONS, RESULTS
+from emo_ssl.inference.model import CARD, WEIGHTS
+from emo_ssl.outputs import Outputs
+from emo_ssl.storage import read_json, write_file, write_json
 from emo_ssl.training.callbacks import Row
 
-_WRITTEN = (RESULTS, PREDICTIONS, "models", "inspection", ".folds", "logs", "wandb", MANIFEST)
+_FOLD = "seed[0-9]*_fold[0-9]*"
+_WRITTEN = (
+    *(RESULTS, PREDICTIONS, f"inspection/{_FOLD}.npz", f"logs/{_FOLD}.csv", f".folds/{_FOLD}.*"),
+    *(f"models/{_FOLD}/{name}" for name in (CARD, WEIGHTS, HISTORY)),
+    *(f"wandb/{pattern}" for name in (_FOLD, "summary") for pattern in (f"*run-*-{name}-*", f"{name}.*done")),
+    MANIFEST,  # last, so that it vouches for the rest if the moving is cut short
+)
 
 
 @contextmanager
 def claim(folder: Path, identity: str, config: dict[str, Any]) -> Iterator[None]:
     """Hold `folder` for the run with this identity. Another run's files move to previous/."""
-    with exclusively(folder / ".lock", f"writing to {folder}"):
-        present = [folder / name for name in _WRITTEN if (folder / name).exists()]
-        if present and _identity_in(folder) != identity:
-            (folder / "previous").mkdir(exist_ok=True)
-            aside = Path(mkdtemp(prefix=time.strftime("%Y-%m-%d_%H-%M-%S_"), dir=folder / "previous"))
-            aside.chmod(folder.stat().st_mode)
-            for path in present:
-                path.rename(aside / path.name)
-            say(f"{folder} held a run with other settings, data or code. It is now in {aside}")
+    outputs = Outputs(folder, "run", "output_dir")
+    with outputs.held():
+        earlier = outputs.claim(MANIFEST, ("identity", "config"), _WRITTEN)
+        if earlier and earlier["identity"] != identity:
+            say(f"{folder} held a run with other settings, data or code. It is now in {outputs.set_aside(_WRITTEN)}")
         write_json(folder / MANIFEST, {"identity": identity, "config": config})
         yield
-
-
-def _identity_in(folder: Path) -> str | None:
-    try:
-        return read_json(folder / MANIFEST)["identity"]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        return None
 
 
 @dataclass(frozen=True)
@@ -78,8 +73,8 @@ class FoldFiles:
     def save(self, result: FoldResult) -> None:
         """Call this last: it marks the fold as finished."""
         columns = {name: [column.tolist(), str(column.dtype)] for name, column in result.predictions.items()}
-        with atomically(self._result) as draft:
-            draft.write_text(json.dumps({"state": self._state(), "result": vars(result) | {"predictions": columns}}))
+        saved = {"state": self._state(), "result": vars(result) | {"predictions": columns}}
+        write_file(self._result, json.dumps(saved).encode())
 
     def load(self) -> FoldResult | None:
         """None unless the fold finished under this stamp, and its files are as it left them."""

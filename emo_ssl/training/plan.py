@@ -21,16 +21,13 @@ from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.experiment import Experiment
-from emo_ssl.fingerprint import code_digest, digest
+from emo_ssl.fingerprint import digest
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.readers.base import Reader
-from emo_ssl.settings import class_path
 from emo_ssl.training.inheritance import inherit, preprocessing_for, require_unseen, seen_by, stages_from
-
-# Besides a stage's own code, this module and all that it imports decide its weights.
-_TRAINING_CODE = "emo_ssl.training.fold"
+from emo_ssl.training.stage_code import stage_code
 
 
 @dataclass(frozen=True)
@@ -83,6 +80,7 @@ class Plan:
             raise UserError(f"There is no fold {max(chosen)}: this protocol has folds 0 to {self.n_folds - 1}.")
         self.folds = [Fold(seed, index, splits) for seed in experiment.seeds for index in chosen]
         self._first_key = saved.checksum if saved else ""
+        self._code = [stage_code(stage) for stage in self.stages]
         self._keys: dict[str, list[str]] = {}
         if experiment.devices > 1 and all(self.n_ranks(stage) == 1 for stage in self.stages):
             raise UserError(
@@ -131,20 +129,18 @@ class Plan:
 
     def _work_out_keys(self, fold: Fold) -> list[str]:
         split, keys = self.split(fold), [self._first_key]
-        for stage in self.stages:
+        for stage, code in zip(self.stages, self._code, strict=True):
             task = self.task(stage, self.dataset.task)
-            code = [stage.module.__module__, _TRAINING_CODE]
             if isinstance(stage, Training):
                 train, validation = self.loaders(stage, split, fold.seed)
                 seen = [train.windows, validation and validation.windows, train.target]
-                code += [type(sampler).__module__ for sampler in (stage.sampler, stage.validation_sampler) if sampler]
                 task = stage.narrow(task)
             else:
                 seen, task = [split.train.without_labels()], replace(task, classes=())
-            described = vars(stage) | {"module": class_path(stage.module)}
+            described = vars(stage) | {"module": stage.module.__qualname__}
             data = [windows.digest() if windows else None for windows in seen]
             arithmetic = [self.experiment.precision, self.n_ranks(stage)]
-            keys.append(digest(keys[-1], described, asdict(task), data, fold.seed, arithmetic, code_digest(*code)))
+            keys.append(digest(keys[-1], described, asdict(task), data, fold.seed, arithmetic, code))
         return keys[1:]
 
     def stage_folder(self, stage: Stage, key: str) -> Path:

@@ -9,6 +9,7 @@ from emo_ssl.console import progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.results import STUDY, STUDY_FORMAT_VERSION
 from emo_ssl.methods.base import Training
+from emo_ssl.outputs import Outputs
 from emo_ssl.storage import write_json
 from emo_ssl.training.driver import run_experiments
 from emo_ssl.training.fitting import is_finished
@@ -20,7 +21,12 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
     runs = [{"folder": cell.experiment.folder_name, "point": cell.point} for cell in cells]
     axes = {axis: list(dict.fromkeys(cell.point[axis] for cell in cells)) for axis in study.axes}
     described = {"name": name, "title": study.title, "axes": axes, "curve": study.curve, "probes": study.probes}
-    write_json(folder / STUDY, {"format_version": STUDY_FORMAT_VERSION, **described, "runs": runs})
+    record = {"format_version": STUDY_FORMAT_VERSION, **described, "runs": runs}
+    outputs = Outputs(folder, "study", "output_dir")
+    with outputs.held():
+        if outputs.claim(STUDY, ("format_version", "axes", "runs"), ()) not in (None, record):
+            say(f"{folder} held another study. Its {STUDY} is now in {outputs.set_aside([STUDY])}")
+        write_json(folder / STUDY, record)
     placed = [cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name}) for cell in cells]
     failures = []
     with progress("runs", len(cells)) as advance:

@@ -107,8 +107,28 @@ def test_changed_labels_in_a_manifest_are_read_again(tmp_path, cache):
     assert Dataset.of(reader, open_store(reader, DEFAULTS, cache)).task.classes == ("happy", "mad")
 
 
+def alter_in_place(path):
+    """One digit of the journal, or one byte of the rows, with the file's size and date kept."""
+    status, content = path.stat(), path.read_bytes()
+    path.write_bytes(content[:-999] + content[-999:].replace(b"1", b"2", 1))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def test_a_large_store_is_read_through_only_after_it_was_written_to(cache, monkeypatch):
+    store, reads, fromfile = open_store(SYNTHETIC, DEFAULTS, cache), [], np.fromfile
+    intact = content(store)
+    monkeypatch.setattr(building, "SAMPLED_BYTES", len(intact[0]) // 5)
+    monkeypatch.setattr(np, "fromfile", lambda *given, **named: reads.append(named) or fromfile(*given, **named))
+    open_store(SYNTHETIC, DEFAULTS, cache)
+    assert len(reads) == 2  # of 12 trials
+    alter_in_place(store.file)
+    assert content(open_store(SYNTHETIC, DEFAULTS, cache)) == intact
+
+
 @pytest.mark.parametrize("name", [ROWS, JOURNAL])
-@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 99), lambda path: path.write_text("?\n")])
+@pytest.mark.parametrize(
+    "damage", [os.remove, lambda path: os.truncate(path, 99), lambda path: path.write_text("?\n"), alter_in_place]
+)
 @pytest.mark.parametrize("suffix", ["", ".draft"])
 @needs_posix
 def test_a_damaged_store_or_draft_is_rebuilt(cache, name, damage, suffix):

@@ -12,12 +12,10 @@ import pytest
 from markdown_it import MarkdownIt
 from sklearn.metrics import confusion_matrix
 
-from emo_ssl.errors import UserError
 from emo_ssl.report import main
 from emo_ssl.reporting.figures import of_model, of_run
 from emo_ssl.reporting.figures.of_study import study_figures
 from emo_ssl.reporting.finding import find_results
-from emo_ssl.reporting.folder import write_files
 from emo_ssl.reporting.latex import escape
 from emo_ssl.reporting.runs import Run
 from emo_ssl.storage import read_json, write_json
@@ -128,19 +126,6 @@ def test_unusable_runs_are_named_and_break_nothing(tmp_path, capsys):
     assert all(reason in page for reason in ("off the axes", "history.json", "inspection/ cannot be read"))
     assert pd.read_csv(tmp_path / "out" / "runs.csv")["folder"].tolist() == [str(good)]
     assert "bad0" in report(good.with_name("bad0"), tmp_path / "out")
-
-
-def test_only_the_reports_own_files_are_replaced_or_removed(tmp_path):
-    write_files(tmp_path, {"a": b"1", "old/b": b"1", "edited": b"1"})
-    for name in ("mine", "edited"):
-        (tmp_path / name).write_text("precious")
-    for name in ("mine", "edited"):
-        with pytest.raises(UserError, match=f"{name} was not written by this command, or has been edited"):
-            write_files(tmp_path, {"a": b"2", name: b"2"})
-    assert (tmp_path / "a").read_text() == "1"
-    write_files(tmp_path, {"a": b"3"})
-    present = {path.name: path.read_text() for path in tmp_path.rglob("[!.]*") if path.is_file()}
-    assert present == {"a": "3", "mine": "precious", "edited": "precious"}
 
 
 @pytest.mark.parametrize(("name", "message"), [("absent", "does not exist"), (".", "No run lies in")])

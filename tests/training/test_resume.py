@@ -5,8 +5,6 @@ import sys
 
 import pytest
 
-from emo_ssl import fingerprint
-from emo_ssl.fingerprint import code_digest
 from emo_ssl.training.callbacks import Epochs
 from emo_ssl.training.plan import Plan
 from tests.platforms import needs_posix
@@ -96,20 +94,6 @@ def test_a_signal_interrupts_the_run_and_leaves_the_handlers_as_they_were(run, m
     ],
 )
 def test_a_change_retrains_exactly_the_stages_that_it_reaches(experiment, change, stages_kept):
-    plans = Plan(experiment("method=gscl")), Plan(experiment("method=gscl", change))
+    plans = (Plan(experiment("method=gscl", "protocol=subject_kfold", *each)) for each in ([], [change]))
     before, after = (plan.keys(plan.folds[0]) for plan in plans)
     assert [old == new for old, new in zip(before, after, strict=True)] == [stages_kept > 0, stages_kept > 1]
-
-
-def test_edited_code_has_another_key_but_an_edited_comment_does_not(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "their_method").mkdir()
-    (tmp_path / "their_method" / "__init__.py").write_text("from .layers import WIDTH")
-
-    def key_with(layers):
-        (tmp_path / "their_method" / "layers.py").write_text(layers)
-        code_digest.cache_clear()
-        fingerprint._parse.cache_clear()
-        return code_digest("their_method")
-
-    assert key_with("WIDTH = 1") == key_with("WIDTH = 1  # narrow") != key_with("WIDTH = 2")
