@@ -13,7 +13,7 @@ from emo_ssl.training.stage_code import LOOP_VERSION
 from tests.own_method import OwnMethod
 
 # By LOOP_VERSION: each stage's epochs and last training loss, and the spread of one class's probability.
-PINNED = {1: {"finetune": [], "probe": []}}
+PINNED = {1: {"finetune": [3, 0.08333, 5, 0.80137, 0.22159], "probe": [3, 0.08333, 1, 1.03465, 0.15584]}}
 
 
 @pytest.fixture
@@ -65,5 +65,4 @@ def test_the_shared_loop_gives_the_results_pinned_to_its_version(own, training):
     history = json.loads((experiment.output_folder / "models/seed0_fold0/history.json").read_text())
     results = [value for rows in history.values() for value in (len(rows), rows[-1]["train_loss"])]
     results.append(pd.read_csv(experiment.output_folder / "predictions.csv")["p_emotion1"].std())
-    print("PIN", training, [round(float(x), 5) for x in results])
     assert results == pytest.approx(PINNED[LOOP_VERSION][training], rel=2e-3)
