@@ -61,7 +61,7 @@ def random_runs(windows, protocol, unit, seed):
     """For one draw of labels and folds, de_linear's predictions from all electrodes and from two random halves."""
     rng = np.random.default_rng([seed, 1])
     if unit == "trial":
-        windows = apply_control(windows, "shuffled_labels", seed)
+        windows = apply_control(_balanced(windows), "shuffled_labels", seed)
     else:  # control=shuffled_stimuli picks the draw least like the true labels, which scores below chance
         code = np.unique(windows.code(unit), return_inverse=True)[1]
         windows = replace(windows, label=(rng.permutation(code.max() + 1) % (windows.label.max() + 1))[code])
@@ -110,6 +110,13 @@ def de_linear(x, label, trained):
     start = np.zeros(np.prod(shape))
     found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=SEARCH)
     return forward(found.x)[1]
+
+
+def _balanced(windows):
+    """Classes of equally many blocks of trials; otherwise a useless model beats chance by knowing the commonest."""
+    _, first, block = np.unique(windows.code("block"), return_index=True, return_inverse=True)
+    rank = windows.label[first].argsort(kind="stable").argsort()
+    return replace(windows, label=(rank * (windows.label.max() + 1) // len(rank))[block])
 
 
 def _windows(manifest, cache):
