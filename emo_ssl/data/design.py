@@ -1,13 +1,17 @@
 """How far a trial's label follows from its stimulus."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 
 from emo_ssl.data.windows import Unit, Windows
+from emo_ssl.names import natural_key
 
 # Shares of the majority class's errors that knowing the stimulus removes (Goodman and Kruskal's lambda).
 BY_DESIGN, CLEARLY_BETTER = 0.9, 0.1
 SIGNIFICANCE = 0.01
+FEWEST_STIMULI = 3  # of a class: to train, validate and test
 
 
 def class_counts(windows: Windows, unit: Unit) -> np.ndarray:
@@ -23,6 +27,26 @@ def stimulus_sets_label(windows: Windows) -> bool:
     """Whether the experimenter gave each stimulus its class, a few corrected trials aside. Ratings never count."""
     counts = class_counts(windows, "stimulus")
     return not windows.rated and _errors_removed(counts.max(axis=1).sum(), counts) >= BY_DESIGN
+
+
+def by_stimulus_class(windows: Windows) -> Windows | None:
+    """The windows, labelled with the classes that the experimenter gave the stimuli; None if there are none.
+
+    Where the target is a rating, another annotation may hold them. All targets then split alike.
+    """
+    if stimulus_sets_label(windows):
+        return windows
+    annotations = windows.store.trials["annotations"].tolist()
+    columns = [name for name in annotations[0] if name not in ("subject", "session", "stimulus")]
+    for name in columns if windows.store.names_stimuli else ():
+        values = [str(trial.get(name)) for trial in annotations]
+        code_of = {value: code for code, value in enumerate(sorted(set(values), key=natural_key))}
+        if 1 < len(code_of) <= len(np.unique(windows.code("stimulus"))) // FEWEST_STIMULI:
+            labelled = replace(windows, label=np.array(list(map(code_of.get, values)))[windows.trial], rated=False)
+            per_class = np.bincount(class_counts(labelled, "stimulus").argmax(axis=1))
+            if stimulus_sets_label(labelled) and per_class.min() >= FEWEST_STIMULI:
+                return labelled
+    return None
 
 
 def stimulus_predicts_label(windows: Windows) -> bool:

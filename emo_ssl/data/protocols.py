@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from emo_ssl.data.dealing import Deck, Sides
-from emo_ssl.data.design import stimulus_sets_label
+from emo_ssl.data.design import by_stimulus_class, stimulus_sets_label
 from emo_ssl.data.split import Split
 from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.errors import UserError
@@ -107,7 +107,8 @@ def _subjects(windows: Windows) -> Deck:
 
 def _stimuli(windows: Windows) -> Deck:
     # Ratings never steer a split, so one split and one pretraining serve every target.
-    stimuli = Deck(windows, "stimulus", stratify=stimulus_sets_label(windows))
+    classed = by_stimulus_class(windows)
+    stimuli = Deck(classed or windows, "stimulus", stratify=classed is not None)
     stimuli.require_three("Try protocol=subject_kfold.")
     return stimuli
 

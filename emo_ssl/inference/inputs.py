@@ -16,14 +16,13 @@ from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
 from emo_ssl.readers.manifest import stretch_of
 from emo_ssl.readers.manifest_rows import REQUIRED, read_entries
-from emo_ssl.readers.recordings import Recording
+from emo_ssl.readers.recordings import Recording, Span
 from emo_ssl.readers.tables import read_table
 
 MOST_MISSING = 0.2  # the share of a model's electrodes that may be interpolated
 LONGEST_WHOLE = 1.5  # a recording up to this many of the longest training trial is one trial
 _TABLES = (".csv", ".tsv", ".xls", ".xlsx")
 
-Span = tuple[int, int]  # a first sample, and the one after the last
 Cut = Literal["whole", "stretches", "annotations"]
 
 
@@ -149,7 +148,7 @@ def _stretches(card: Card, recording: Recording) -> list[Span]:
 
 def _annotated(card: Card, recording: Recording) -> list[Span]:
     window = round(card.preprocessing.window_s * recording.sfreq)
-    spans = [(start, stop) for start, stop in recording.annotated() if stop - start >= window]
+    spans = [(start, stop) for _, start, stop in recording.markers() if stop - start >= window]
     if not spans:
         raise UserError(
             f"{recording.path} has no annotation that lasts {card.preprocessing.window_s:g} s or more. "

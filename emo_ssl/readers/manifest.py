@@ -13,9 +13,11 @@ from emo_ssl.dsp.electrodes import positions
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
+from emo_ssl.readers.excerpts import excerpt
 from emo_ssl.readers.finding import FileReader, find_files
 from emo_ssl.readers.manifest_rows import NOT_LABELS, REQUIRED, Entry, misspelt_columns, read_entries
 from emo_ssl.readers.ratings import Ties, low_or_high
+from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import Table, column_name, read_table
 
@@ -25,7 +27,7 @@ MAX_CANDIDATE_TABLES = 100  # opened in search of the manifest, when the root is
 _PLAUSIBLE_MICROVOLTS = (0.05, 50_000)  # the standard deviation of a typical electrode
 
 
-class Manifest(FileReader):
+class Manifest(FileReader, Reading):
     target: str = "label"  # the column that holds the classes
     threshold: float | None = None  # if set, that column holds ratings, to be split into low and high
     ties: Ties = "low"
@@ -35,9 +37,7 @@ class Manifest(FileReader):
     how_to_get: ClassVar = "List your recordings in a table, one row per trial: file, subject, label."
 
     def catalog(self) -> Catalog:
-        table = self._table()
-        entries = read_entries(table)
-        self._check_target(table)
+        entries, table_notes = self._entries()
         self.labels([entry.annotations for entry in entries])  # fail now, not after reading every signal
 
         by_file: dict[Path, list[Entry]] = defaultdict(list)
@@ -45,7 +45,7 @@ class Manifest(FileReader):
             by_file[entry.file].append(entry)
         sources, rates, other_signals, electrodes = [], set(), set(), {}
         for file, own_entries in by_file.items():
-            recording = Recording(file)
+            recording = self._open(file)
             sources.append(_source(recording, own_entries))
             rates.add(recording.sfreq)
             other_signals.update(recording.other_signals)
@@ -56,19 +56,13 @@ class Manifest(FileReader):
             notes.append(f"Dropped signals that are not scalp electrodes: {listing(sorted(other_signals), 40)}.")
         if len(rates) > 1:
             notes.append(f"Sampling rates differ: {listing(f'{rate:g}' for rate in sorted(rates))} Hz.")
-        return Catalog(tuple(sources), shared, min(rates), notes=(*notes, *misspelt_columns(table)))
+        return Catalog(tuple(sources), shared, min(rates), notes=(*notes, *table_notes))
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
-        recording = Recording(source.paths[0])
+        recording = self._open(source.paths[0])
         for trial in source.details["trials"]:
-            signal = recording.microvolts(catalog.electrodes, *trial["samples"])
-            yield Trial(
-                **trial["identity"],
-                signal=signal,
-                sfreq=recording.sfreq,
-                notes=_unit_note(source, signal),
-                start_s=trial["samples"][0] / recording.sfreq,
-            )
+            cut = excerpt(recording, catalog.electrodes, trial["samples"])
+            yield Trial(**trial["identity"], **cut, notes=_unit_note(source, cut["signal"]))
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         column = column_name(self.target)
@@ -82,6 +76,16 @@ class Manifest(FileReader):
                 "classes. If they are ratings, split them into low and high with data.threshold=NUMBER."
             )
         return Labels(tuple(classes), np.array([classes.index(str(value)) for value in values], dtype=int))
+
+    def _entries(self) -> tuple[list[Entry], list[str]]:
+        """Every trial, and notes for the user."""
+        table = self._table()
+        entries = read_entries(table)
+        self._check_target(table)
+        return entries, misspelt_columns(table)
+
+    def _open(self, file: Path) -> Recording:
+        return Recording(file, reading=self)
 
     def _table(self) -> Table:
         root = self.existing_root()

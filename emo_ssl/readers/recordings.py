@@ -3,23 +3,34 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.dsp.quiet import quiet_mne
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
+from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.checks import FETCH_AGAIN, parsing
+from emo_ssl.readers.reading import Reading
 
 _EDF_FAMILY = (".edf", ".bdf")
+AS_RECORDED = Reading()
+Span = tuple[int, int]  # a first sample, and the one after the last
+
+
+class Marker(NamedTuple):
+    """An annotation, or a trigger on a stimulus channel."""
+
+    text: str  # a trigger's is its number
+    start: int  # samples
+    stop: int
 
 
 class Recording:
     """An opened file. Samples are read only on request."""
 
-    def __init__(self, path: Path, raw: Any = None, **mne_options: object) -> None:
+    def __init__(self, path: Path, raw: Any = None, reading: Reading = AS_RECORDED, **mne_options: object) -> None:
         """With `raw`, an mne Raw that is already open, `path` only names it."""
         import mne
 
@@ -33,9 +44,7 @@ class Recording:
             self.n_samples = int(self._raw.n_times)
             if is_edf:
                 self._refuse_short_edf()
-        self.electrodes: dict[str, int] = {}  # canonical name to channel index
-        self.other_signals: list[str] = []
-        self._sort_channels()
+        self.electrodes, self.other_signals = sort_channels(path, self._raw.info, reading)
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -54,29 +63,33 @@ class Recording:
         with self._parsing():
             return self._raw.get_data(picks, start, stop)
 
-    def annotated(self) -> list[tuple[int, int]]:
-        """The first sample and the one after the last of each annotation, but for those that mark bad data."""
+    @property
+    def bad_electrodes(self) -> tuple[str, ...]:
+        """Those that the file marks as bad."""
+        names, bads = self._raw.ch_names, self._raw.info["bads"]
+        return tuple(electrode for electrode, index in self.electrodes.items() if names[index] in bads)
+
+    @property
+    def passband(self) -> tuple[float, float]:
+        """Hz: the filters that the header names."""
+        return self._raw.info["highpass"], self._raw.info["lowpass"]
+
+    def sample_at(self, seconds: float) -> int:
+        """The sample that was recorded this long after the first."""
+        return round(seconds * self.sfreq)
+
+    def markers(self) -> list[Marker]:
+        """In time order, without those that mark bad data or discontinuities."""
+        return [marker for marker in self._annotations() if not _marks_bad_data(marker)]
+
+    def bad_spans(self) -> list[Span]:
+        """Stretches that are marked as bad. An empty one is a discontinuity, which no window may span."""
+        return [(marker.start, marker.stop) for marker in self._annotations() if _marks_bad_data(marker)]
+
+    def _annotations(self) -> list[Marker]:
         marks = self._raw.annotations
         edges = (marks.onset - self._raw.first_time + [0 * marks.duration, marks.duration]) * self.sfreq
-        spans = zip(marks.description, *edges.round().clip(0, self.n_samples).astype(int).tolist(), strict=True)
-        return [(start, stop) for text, start, stop in spans if not text.lower().startswith(("bad", "edge"))]
-
-    def _sort_channels(self) -> None:
-        names = self._raw.ch_names
-        for index, (name, kind) in enumerate(zip(names, self._raw.get_channel_types(), strict=True)):
-            electrode = canonical_name(name) if kind == "eeg" else None
-            if electrode is None:
-                self.other_signals.append(name)
-            elif self.electrodes.setdefault(electrode, index) != index:
-                raise UserError(
-                    f"{self.path}: '{names[self.electrodes[electrode]]}' and '{name}' "
-                    f"are both electrode {electrode}. Rename or remove one."
-                )
-        if not self.electrodes:
-            raise UserError(
-                f"{self.path} has no scalp electrodes among its signals ({listing(names)}). "
-                "Name the EEG channels by their 10-20 sites, such as Fp1 or Cz."
-            )
+        return list(map(Marker, marks.description, *edges.round().clip(0, self.n_samples).astype(int).tolist()))
 
     def _refuse_short_edf(self) -> None:
         """MNE takes the length from the file's size, so a download that broke off would pass unnoticed."""
@@ -93,3 +106,7 @@ class Recording:
     def _parsing(self) -> Iterator[None]:
         with parsing(str(self.path), "a recording that MNE reads", quote_library=True), quiet_mne():
             yield
+
+
+def _marks_bad_data(marker: Marker) -> bool:
+    return marker.text.lower().startswith(("bad", "edge"))

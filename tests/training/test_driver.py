@@ -16,9 +16,8 @@ CLASSES = ["emotion1", "emotion2", "emotion3"]
 
 
 def test_every_reported_number_follows_from_predictions_csv(run):
-    _, folder = run(
-        "method=de_linear", "data.class_effect=0.3", "data.missing=0.2", "data.extra_seconds=4", "seeds=[0,3]"
-    )
+    data = "data.class_effect=0.3", "data.missing=0.2", "data.extra_seconds=4"
+    _, folder = run("method=de_linear", "protocol=subject_kfold", *data, "seeds=[0,3]")
     results, table = json.loads((folder / "results.json").read_text()), pd.read_csv(folder / "predictions.csv")
     probabilities = [f"p_{name}" for name in CLASSES]
     identifiers = ["seed", "fold", "subject", "session", "trial", "stimulus", "start_s", "label", "predicted"]
@@ -111,7 +110,7 @@ def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, 
         patch.delattr("emo_ssl.training.jobs.train_fold")
         again, _ = run(*settings, f"output_dir={folder}", "logger=csv")
     assert again["metrics"] == first["metrics"] and files[0].read_bytes() == contents[0]
-    assert "val_loss" in (folder / "logs" / "seed1_fold0.csv").read_text()
+    assert "train_loss" in (folder / "logs" / "seed1_fold0.csv").read_text()
     files[1].write_bytes(b"damaged")
     run(*settings, f"output_dir={folder}")
     assert [path.read_bytes() for path in files] == contents

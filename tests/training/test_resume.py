@@ -94,6 +94,6 @@ def test_a_signal_interrupts_the_run_and_leaves_the_handlers_as_they_were(run, m
     ],
 )
 def test_a_change_retrains_exactly_the_stages_that_it_reaches(experiment, change, stages_kept):
-    plans = (Plan(experiment("method=gscl", "protocol=subject_kfold", *each)) for each in ([], [change]))
+    plans = Plan(experiment("method=gscl")), Plan(experiment("method=gscl", change))
     before, after = (plan.keys(plan.folds[0]) for plan in plans)
     assert [old == new for old, new in zip(before, after, strict=True)] == [stages_kept > 0, stages_kept > 1]
