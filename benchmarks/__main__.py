@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import coverage, data, datasets, overhead, scoring, steps
+from benchmarks import coverage, data, datasets, long_recordings, overhead, scoring, steps
 from benchmarks.table import HEADER
 from benchmarks.timing import CLOCK, matrix_product, medians
 
@@ -31,6 +31,7 @@ SLOW = {
     "ten-hours": scoring.ten_hours,
     **{name: partial(datasets.growth, name) for name in datasets.SHAPES},
     **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES if name != "small"},
+    "hours": long_recordings.hours,
     "larger-than-memory": datasets.larger_than_memory,
 }
 

@@ -25,7 +25,11 @@ class Usage(NamedTuple):
 
 def command(name, *arguments, fails=False, memory_limit=0):
     """What `python -m emo_ssl.<name>` used. It must end as `fails` says."""
-    line = [sys.executable, "-m", f"emo_ssl.{name}", *map(str, arguments)]
+    return watched([sys.executable, "-m", f"emo_ssl.{name}", *arguments], fails=fails, memory_limit=memory_limit)
+
+
+def watched(line, fails=False, memory_limit=0):
+    line = list(map(str, line))
     watch = [sys.executable, ROOT / "benchmarks/watch.py", str(memory_limit)]
     finished = subprocess.run([*watch, *line], capture_output=True, text=True, check=True)
     status, wall_s, cpu_s, peak_bytes = json.loads(finished.stdout)

@@ -1,5 +1,6 @@
 """The base of every configurable object, and its plain form in YAML and JSON."""
 
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -68,3 +69,9 @@ def plain(value: Any) -> Any:
         case Path():
             return str(value)
     return value
+
+
+def leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values of nested dictionaries, each with its dotted key."""
+    for key, value in config.items():
+        yield from leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]

@@ -1,13 +1,13 @@
 """A study: the runs behind one table or figure, as a grid of overrides."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import yaml
 from omegaconf import OmegaConf
@@ -17,7 +17,7 @@ from emo_ssl.cli.config import CONFIG_DIR, compose_config, compose_experiment, e
 from emo_ssl.cli.overrides import MOST_RUNS
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.experiment import Experiment
-from emo_ssl.settings import Settings
+from emo_ssl.settings import Settings, leaves
 
 
 @dataclass(frozen=True)
@@ -116,14 +116,9 @@ def _set_by(experiment: str, search: Sequence[str]) -> dict[str, str]:
     chosen, compose = f"experiment={experiment}", partial(compose_config, *search)
     choices = compose(chosen, with_hydra=True).hydra.runtime.choices
     groups = {name: value for name, value in choices.items() if value and name != "experiment" and "/" not in name}
-    plain = compose(*(f"{name}={value}" for name, value in groups.items()))
-    changed = set(_leaves(OmegaConf.to_container(compose(chosen)))) - set(_leaves(OmegaConf.to_container(plain)))
-    return groups | dict(changed)
-
-
-def _leaves(node: Any, prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, child in node.items():
-        yield from _leaves(child, f"{prefix}{key}.") if isinstance(child, dict) else [(f"{prefix}{key}", str(child))]
+    with_groups = [f"{name}={value}" for name, value in groups.items()]
+    own, plain = (dict(leaves(OmegaConf.to_container(compose(*each)))) for each in ([chosen], with_groups))
+    return groups | {key: str(value) for key, value in own.items() if plain.get(key) != value}
 
 
 def shipped_studies() -> dict[str, Path]:

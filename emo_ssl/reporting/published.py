@@ -7,6 +7,7 @@ from typing import Any
 
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.evaluation.results import Results
+from emo_ssl.settings import leaves
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,22 @@ _GSCL_PAPER = [
     ("label_fraction=0.01 method.training=scratch", (57.88, 60.11, 35.61, 43.66)),
 ]
 # The papers leave these open, or they change only how often the same test is repeated.
-_OPEN = {"root", "release", "ties", "seed", "n_folds", "pretrain_folds", "validation_share"}
+_OPEN = {
+    *(f"data.{key}" for key in ("root", "release", "ties")),
+    *(f"protocol.{key}" for key in ("seed", "n_folds", "pretrain_folds", "validation_share")),
+    *("min_steps", "warmup_steps", "sharpness", "resist_outliers"),  # of any stage
+}
+_DECIDING = (
+    "data",
+    "protocol",
+    "method",
+    "preprocessing",
+    "label_fraction",
+    "control",
+    "source",
+    "encoder",
+    "alignment",
+)
 
 
 def all_published() -> Iterator[Published]:
@@ -72,7 +88,8 @@ def published_for(results: Results) -> Published | None:
     conditions = _conditions(results.config.model_dump())
     for figure in all_published():
         is_candidate = (figure.method, figure.dataset, figure.target) == subject
-        if is_candidate and _published_conditions(figure, results.budget) == conditions:
+        # Results of an earlier release lack the keys that were added since.
+        if is_candidate and conditions.items() <= _published_conditions(figure, results.budget).items():
             return figure
     return None
 
@@ -84,12 +101,6 @@ def _published_conditions(figure: Published, budget: str) -> dict[str, Any]:
 
 
 def _conditions(config: dict[str, Any]) -> dict[str, Any]:
-    return {
-        **{part: {key: config[part][key] for key in config[part].keys() - _OPEN} for part in ("data", "protocol")},
-        **{
-            key: config.get(key)
-            for key in ("method", "preprocessing", "label_fraction", "control", "source", "encoder")
-        },
-        "alignment": config.get("alignment", "none"),
-        "label_unit": config["label_unit"] if config["label_fraction"] < 1 else None,
-    }
+    deciding = {key: config[key] for key in _DECIDING if key in config}
+    deciding["label_unit"] = config["label_unit"] if config["label_fraction"] < 1 else None
+    return {key: value for key, value in leaves(deciding) if not _OPEN & {key, key.rpartition(".")[2]}}

@@ -10,6 +10,7 @@ from typing import Any
 from emo_ssl.experiment import INCIDENTAL
 from emo_ssl.reporting.marks import Mark, in_order, letters, words
 from emo_ssl.reporting.runs import Run
+from emo_ssl.settings import TARGET, leaves
 
 BASELINE = "de_linear"
 LABEL_FRACTION = "Label fraction"
@@ -159,11 +160,7 @@ def _names(runs: Sequence[Run]) -> dict[Run, str]:
     return names
 
 
-def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif key == "_target_":
-            yield prefix.removesuffix("."), str(value).rpartition(".")[2]
-        else:
-            yield prefix + key, str(value)
+def _flat(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for key, value in leaves(settings):
+        group, _, name = key.rpartition(".")
+        yield (group, str(value).rpartition(".")[2]) if name == TARGET else (key, str(value))

@@ -136,6 +136,13 @@ def test_a_published_figure_stands_only_beside_its_own_setting(tmp_path, setting
     assert (found and found.percent) == percent
 
 
+def test_a_run_of_the_first_release_keeps_its_published_figure(tmp_path):
+    settings = "experiment=gscl_seed_published method.pretrain.sharpness=1"
+    results = Run.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
+    del results.config.method["pretrain"]["constant_weights"]
+    assert published_for(results).percent == 95.25
+
+
 def test_the_grid_gives_published_figures_a_row_of_their_own(tmp_path):
     targets = ["valence", "liking"]
     for target in targets:
