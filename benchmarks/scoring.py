@@ -58,7 +58,7 @@ def _write_recording(path, seconds):
 
 
 def _preprocessing(method):
-    return recipe(method).preprocessing.for_signals(SFREQ, None)
+    return recipe(method).preprocessing.for_signals(SFREQ, None, len(caps.SEED))
 
 
 def _untrained(method):

@@ -87,7 +87,7 @@ def test_mped_gets_a_verdict_on_its_rows_and_names_nobody(tmp_path, summary):
     assert "Skipped: 6 trials" in printed
     assert "Partial download: 1 of 23" in printed
     written = [path for path in tmp_path.rglob("*") if path.is_file() and tmp_path / "data" not in path.parents]
-    assert {path.suffix for path in written} >= {".png", ".jsonl"}
+    assert {path.suffix for path in written} >= {".png", ".journal"}
     for text in (printed.encode(), *(bytes(path) + path.read_bytes() for path in written)):
         assert layouts.mped_name(1).encode() not in text
 

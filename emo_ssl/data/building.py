@@ -36,9 +36,7 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
     if catalog.bands:
         settled = preprocessing.for_features(catalog.sfreq, catalog.bands)
     else:
-        settled = preprocessing.for_signals(
-            catalog.sfreq, catalog.passband, average_reference=catalog.average_reference
-        )
+        settled = preprocessing.for_signals(catalog.sfreq, catalog.passband, len(catalog.electrodes))
     folder = cache_dir.expanduser() / "stores" / f"{reader.name()}-{_key(reader, catalog, settled)}"
     if not (finished := _whole_store(folder, catalog)):
         with exclusively(folder.with_suffix(".lock"), "preparing the same data"):

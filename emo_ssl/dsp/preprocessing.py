@@ -10,6 +10,7 @@ from emo_ssl.settings import Settings
 EEG_BANDS = ((1.0, 4.0), (4.0, 8.0), (8.0, 14.0), (14.0, 31.0), (31.0, 50.0))
 HIGHEST_DEFAULT_SFREQ = 200.0
 LOWEST_ICA_SFREQ = 32.0
+FEWEST_FOR_AVERAGE = 4  # electrodes; on fewer, the average would take a third or more of what was recorded
 # Past these, memory grows without bound or the arithmetic fails.
 LOWEST_SFREQ, MOST_UPSAMPLING = 1.0, 16
 LOWEST_NOTCH = 10.0  # each harmonic is one more filter
@@ -23,6 +24,7 @@ class Preprocessing(Settings):
     notch: PositiveFloat | None = None  # mains frequency in Hz
     sfreq: PositiveFloat | None = None  # None: the recordings' lowest rate, at most 200 Hz
     band: tuple[NonNegativeFloat | None, PositiveFloat | None] | None = None  # Hz
+    # None is settled to the average where the cap allows. Where it stays, as in old cards, it is "recorded".
     reference: Literal["average", "recorded"] | tuple[str, ...] | None = None
     crop: tuple[float | None, float | None] | None = None  # seconds, as a Python slice
     ica: bool = False
@@ -46,12 +48,10 @@ class Preprocessing(Settings):
         """Whether a window's values depend on distant parts of its trial."""
         return self.ica or self.normalize != "none"
 
-    def for_signals(
-        self, native_sfreq: float, passband: tuple[float, float] | None, *, average_reference: bool = False
-    ) -> Self:
-        """Fill in the rate, and cut the band-pass and DE's bands to the frequencies that the data hold.
+    def for_signals(self, native_sfreq: float, passband: tuple[float, float] | None, n_electrodes: int = 0) -> Self:
+        """Fill in the rate and the reference, and cut the band-pass and DE's bands to what the data hold.
 
-        What a publisher has already done, its `passband` and `average_reference`, is by default done again.
+        The filter that a publisher has already applied, its `passband`, is by default applied again.
         That changes these data little, and a saved model then brings a raw recording to the same form.
         """
         sfreq = self.sfreq or min(native_sfreq, HIGHEST_DEFAULT_SFREQ)
@@ -92,7 +92,7 @@ class Preprocessing(Settings):
             )
         wants_filter = any(self.band) if self.band else self.features == "signals"  # DE has filters of its own
         band = (kept_low, kept_high) if wants_filter and passband else self.band
-        reference = self.reference or ("average" if average_reference else None)
+        reference = self.reference or ("average" if n_electrodes >= FEWEST_FOR_AVERAGE else None)
         return self.model_copy(update={"sfreq": sfreq, "band": band, "bands": bands, "reference": reference})
 
     def for_features(self, steps_per_s: float, bands: tuple[tuple[float, float], ...]) -> Self:

@@ -35,7 +35,6 @@ class Catalog:
     passband: tuple[float, float] | None = None  # Hz, where the publisher has already filtered
     bands: tuple[tuple[float, float], ...] | None = None  # Hz, where trials hold DE features, not signals
     notes: tuple[str, ...] = ()  # what is missing, dropped or repaired, for the user
-    average_reference: bool = False  # the default reference: the signals have it already, or have none
 
 
 @dataclass(frozen=True)

@@ -46,16 +46,14 @@ class DEAP(FileReader):
         )
         notes = missing_note("file for subjects", [n for n in range(1, N_SUBJECTS + 1) if n not in files])
         if not _is_original(first):
-            return Catalog(
-                sources, caps.DEAP, PREPROCESSED_SFREQ, PREPROCESSED_PASSBAND, notes=notes, average_reference=True
-            )
+            return Catalog(sources, caps.DEAP, PREPROCESSED_SFREQ, PREPROCESSED_PASSBAND, notes=notes)
         if not tables:
             raise UserError(
                 f"The .bdf files in {first.parent} hold neither ratings nor the order of the videos. "
                 + deap_ratings.WHERE_TABLE_GOES
             )
-        notes += ("DEAP's .bdf files keep their eye artefacts, and get the average reference unless you set another.",)
-        return Catalog(sources, caps.DEAP, Recording(first).sfreq, average_reference=True, notes=notes)
+        notes += ("DEAP's .bdf files keep their eye artefacts.",)
+        return Catalog(sources, caps.DEAP, Recording(first).sfreq, notes=notes)
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
         if _is_original(source.paths[0]):

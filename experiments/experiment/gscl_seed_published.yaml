@@ -6,3 +6,5 @@ defaults:
   - override /protocol: clip_split
 
 name: gscl_seed_published
+preprocessing:
+  reference: recorded

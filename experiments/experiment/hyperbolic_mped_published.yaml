@@ -7,6 +7,8 @@ defaults:
   - override /protocol: loso
 
 name: hyperbolic_mped_published
+preprocessing:
+  reference: recorded
 method:
   trial_order: presented
 protocol:

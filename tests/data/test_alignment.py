@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from scipy import linalg, stats
+from scipy import stats
 
 from emo_ssl import Model
 from emo_ssl.data.alignment import align
@@ -15,8 +15,12 @@ from emo_ssl.training.plan import Plan
 READER = Synthetic(n_subjects=2, n_sessions=2, n_stimuli=3, seconds=6, extra_seconds=2)
 
 
-def whitened(x):
-    return (x - x.mean(axis=0)) @ linalg.inv(linalg.sqrtm(np.cov(x.T, bias=True)))
+def whitened(rows):
+    """The direction that the average reference empties stays empty."""
+    left, spreads, right = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    kept = spreads > 1e-5 * spreads[0]
+    assert kept.sum() == rows.shape[1] - 1
+    return np.sqrt(len(rows)) * left[:, kept] @ right[kept]
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,12 @@ def signal():
     return eeg(layouts.Slot(99, 1, 1, 19, 0, RATE))[:, : 6 * RATE]
 
 
+@pytest.mark.parametrize("reference", [["Cz"], ["T7", "T8"], CAP])
+def test_the_answer_does_not_depend_on_the_recordings_reference(model, signal, reference):
+    referenced = signal - signal[[CAP.index(name) for name in reference]].mean(axis=0)
+    np.testing.assert_allclose(model(raw_of(referenced)).probabilities, model(raw_of(signal)).probabilities, atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "overrides",
     [
