@@ -46,7 +46,7 @@ def test_a_first_batch_without_variance_leaves_usable_weights(x):
 def test_the_papers_recipe_learns_an_easy_task_at_once_and_keeps_its_feature_maps(experiment):
     tiny = ["data.cap=[F3,C3,C4,P4]", "preprocessing.window_s=0.25", "preprocessing.ica=false"]
     brief = ["method.finetune.batch_size=16", "method.finetune.epochs=1", "method.finetune.max_steps=60"]
-    easy = ["data.target=valence", "data.class_effect=2", "data.stimulus_effect=0"]
+    easy = ["data.target=valence", "data.class_effect=2", "data.stimulus_effect=0", "protocol=subject_kfold"]
     plan = Plan(experiment("method=bsp_net", "budget=paper", "method.training=scratch", *tiny, *brief, *easy))
     fold = plan.folds[0]
     trained = train_fold(plan, fold, plan.keys(fold), torch.device("cpu"), report=lambda *_: None)
