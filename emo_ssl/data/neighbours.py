@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from emo_ssl.dsp.electrodes import distances
+from emo_ssl.dsp.electrodes import distances, label
 
 N_NEIGHBOURS = 3
 MIN_ELECTRODES = 12  # with fewer, even the nearest lie too far apart to correlate
@@ -39,7 +39,7 @@ class Neighbours:
     def strays(self) -> list[str]:
         """The electrodes that resemble others more than their neighbours, the worst first."""
         gaps = self.best - self.nearest
-        return [self.electrodes[row] for row in np.argsort(-gaps) if gaps[row] > STRAY_GAP]
+        return [label(self.electrodes[row]) for row in np.argsort(-gaps) if gaps[row] > STRAY_GAP]
 
     @property
     def are_related(self) -> bool:

@@ -1,10 +1,16 @@
-"""Electrode names and where they lie on the scalp."""
+"""Electrode names and where they lie on the scalp.
+
+A canonical name is a 10-05 site, such as "Fp1", or any other label with its position in millimetres, such as
+"E22@-25,85,9". So a name alone places an electrode, in any process and in any saved model. Users see the label.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
+
+from emo_ssl.errors import UserError, did_you_mean
 
 # The 10-20 system's old temporal names.
 _RENAMED = {"T3": "T7", "T4": "T8", "T5": "P7", "T6": "P8"}
@@ -15,6 +21,8 @@ _STAND_INS = {"CB1": "POO9h", "CB2": "POO10h"}
 _DECORATED = re.compile(
     r"(?:eeg[\s._:-]*)?([a-z]+\d*h?)(?:\s*[-:_]\s*(?:ref\d?|le|avg?|ar|car|(?:[am][12]\+?){1,2}))?[\s.]*"
 )
+_NUMBERED = re.compile(r"(?:e|ch|chan|channel|exg channel)?[\s._#-]*0*(\d+)")
+_HEAD_CENTRE = np.array([0.001, -0.016, -0.001])  # metres: of the sphere that best fits all the 10-05 sites
 
 
 @cache
@@ -39,9 +47,68 @@ def canonical_name(signal_name: str) -> str | None:
 
 def positions(electrodes: Sequence[str]) -> np.ndarray:
     """(electrodes, 3) in metres for canonical names: x to the right, y to the nose, z up."""
-    return np.stack([_sites()[name] for name in electrodes])
+    return np.stack([_position(name) for name in electrodes])
+
+
+def _position(electrode: str) -> np.ndarray:
+    return _sites()[electrode] if is_site(electrode) else np.array(electrode.rpartition("@")[2].split(","), int) / 1000
 
 
 def distances(first: Sequence[str], second: Sequence[str]) -> np.ndarray:
     """(first, second) straight-line distances in metres."""
     return np.linalg.norm(positions(first)[:, None] - positions(second), axis=-1)
+
+
+def is_site(electrode: str) -> bool:
+    return "@" not in electrode
+
+
+def label(electrode: str) -> str:
+    """A canonical name as users know it."""
+    return electrode.rsplit("@", 1)[0]
+
+
+def labels(electrodes: Iterable[str]) -> list[str]:
+    return [label(name) for name in electrodes]
+
+
+def label_key(text: str) -> str:
+    """One spelling for "EEG A01" and "a1", and for "EEG 007", "Ch7" and "E7"."""
+    text = re.sub(r"^eeg[\s._:-]*(?=.)", "", text.strip().lower())
+    number = _NUMBERED.fullmatch(text)
+    return number[1] if number else re.sub(r"(?<=[a-z])0+(?=\d)", "", text)
+
+
+def find_electrode(typed: str, electrodes: Sequence[str]) -> str | None:
+    """The one of `electrodes` that a user means, by its label or by any spelling of its site."""
+    by_label = {label_key(label(name)): name for name in electrodes}
+    return typed if typed in electrodes else by_label.get(label_key(canonical_name(typed) or typed))
+
+
+def chosen_electrode(typed: str, electrodes: Sequence[str], setting: str) -> str:
+    """As `find_electrode`, for a setting that must name one of them."""
+    if electrode := find_electrode(typed, electrodes):
+        return electrode
+    raise UserError(f"{setting} names '{typed}'. {did_you_mean(typed, labels(electrodes))}")
+
+
+def nearest_sites(electrodes: Sequence[str]) -> list[str]:
+    """The 10-05 site that stands for each electrode, in rules that are stated by sites."""
+    sites = list(_sites())
+    nearest = distances(electrodes, sites).argmin(axis=1)
+    return [name if is_site(name) else sites[row] for name, row in zip(electrodes, nearest, strict=True)]
+
+
+def directions(electrodes: Sequence[str]) -> np.ndarray:
+    """(electrodes, 3) unit vectors from the head's centre."""
+    offsets = positions(electrodes) - _HEAD_CENTRE
+    return offsets / np.linalg.norm(offsets, axis=1, keepdims=True)
+
+
+def placed(names: Sequence[str], towards: np.ndarray) -> list[str]:
+    """Canonical names for labels that lie on the scalp at (names, 3) unit vectors from the head's centre."""
+    sites = list(_sites())
+    radii = np.linalg.norm(positions(sites) - _HEAD_CENTRE, axis=1)
+    weights = np.exp(100 * (towards @ directions(sites).T - 1))  # the sites within some 6 degrees give the radius
+    points = _HEAD_CENTRE + towards * (weights @ radii / weights.sum(axis=1))[:, None]
+    return [f"{name}@{x},{y},{z}" for name, (x, y, z) in zip(names, (1000 * points).round().astype(int), strict=True)]

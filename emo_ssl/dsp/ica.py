@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from emo_ssl.dsp.electrodes import positions
+from emo_ssl.dsp.electrodes import nearest_sites, positions
 from emo_ssl.dsp.filters import band_pass
 from emo_ssl.dsp.quiet import quiet_mne
 
@@ -17,7 +17,7 @@ FIT_HZ = (1, 45)  # drift and mains would use up components
 EYE_HZ, RHYTHM_HZ, MUSCLE_HZ = (1, 8), (4, 13), (20, 45)
 # A component also holds the brain activity beneath it. Taking only the artefact's own band spares alpha.
 REMOVED_HZ = {"eye": (None, 8), "muscle": (13, None)}
-NEAR_EYES = ("Fp", "AF", "F7", "F8", "F9", "F10")  # how those electrodes' names begin
+NEAR_EYES = ("Fp", "AF", "F7", "F8", "F9", "F10")  # how those sites' names begin
 RIM_HEIGHT = 0.035  # metres; electrodes below it lie over the muscles of the face, jaw and neck
 
 MIN_COMPONENTS, MAX_COMPONENTS = 4, 32
@@ -96,7 +96,7 @@ def _classify(
     excess = power / np.maximum(typical, 1e-9 * power.max())
     eye_hz, rhythm_hz, muscle_hz = ((low <= hz) & (hz <= high) for low, high in (EYE_HZ, RHYTHM_HZ, MUSCLE_HZ))
 
-    near_eyes = np.array([electrodes[index].startswith(NEAR_EYES) for index in peak])
+    near_eyes = np.array([site.startswith(NEAR_EYES) for site in nearest_sites(electrodes)])[peak]
     slow = power[:, eye_hz].sum(axis=1) > 0.6 * power.sum(axis=1)
     spiky = scipy.stats.kurtosis(sources, axis=1) > 3
     large = power[:, eye_hz].sum(axis=1) > 4 * typical[eye_hz].sum()

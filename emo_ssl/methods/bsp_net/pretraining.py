@@ -7,6 +7,7 @@ from torch import Tensor
 
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
+from emo_ssl.dsp.electrodes import labels
 from emo_ssl.errors import UserError
 from emo_ssl.methods.bsp_net.augmentation import Augmentation, Views
 from emo_ssl.methods.bsp_net.encoder import RegionEncoder
@@ -27,8 +28,9 @@ class BSPNetPretraining(StageModule):
         regions, planes = self.encoder.regions, self.encoder.planes
         if len(regions) < 2:
             raise UserError(
-                f"bsp_net pretrains by comparing brain regions, but all electrodes ({', '.join(task.electrodes)}) "
-                f"are {regions.names[0]}. Use method.training=scratch, or method=simclr."
+                "bsp_net pretrains by comparing brain regions, but all electrodes "
+                f"({', '.join(labels(task.electrodes))}) are {regions.names[0]}. Use method.training=scratch, "
+                "or method=simclr."
             )
         self.augment = Augmentation(task, regions, settings.augment)
         if settings.mbrm_weight:

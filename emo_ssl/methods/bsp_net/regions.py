@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from emo_ssl.dsp.electrodes import nearest_sites
+
 CENTRE = "parieto-central"
 REGIONS = ("left frontal", "right frontal", "left temporal", "right temporal", CENTRE)
 
@@ -23,11 +25,12 @@ _LOBES = {
 
 def group_electrodes(electrodes: Sequence[str]) -> dict[str, list[str]]:
     """The electrodes of each region that has any, for canonical names and in the cap's order."""
+    sites = nearest_sites(electrodes)
     # Where P7 and P8 are all that covers the parietal lobe, as on DREAMER's cap, they stand for it.
-    covers_parietal = any(re.fullmatch(r"P[1-6z]h?", name) for name in electrodes)
+    covers_parietal = any(re.fullmatch(r"P[1-6z]h?", site) for site in sites)
     groups: dict[str, list[str]] = {region: [] for region in REGIONS}
-    for name in electrodes:
-        groups[_region_of(name, covers_parietal)].append(name)
+    for name, site in zip(electrodes, sites, strict=True):
+        groups[_region_of(site, covers_parietal)].append(name)
     return {region: names for region, names in groups.items() if names}
 
 

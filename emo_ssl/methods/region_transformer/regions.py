@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from emo_ssl.dsp.electrodes import distances, positions
+from emo_ssl.dsp.electrodes import distances, nearest_sites, positions
 
 REGIONS = ("frontal", "left temporal", "right temporal", "central", "parietal", "occipital")
 # The 10-05 system's rows from front to back, each with the region of its middle.
@@ -24,11 +24,11 @@ def anatomical_regions(electrodes: Sequence[str]) -> dict[str, list[int]]:
 
     They run front to back and left to right, so that a convolution does not depend on a file's row order.
     """
-    rightwards = positions(electrodes)[:, 0]
-    backwards = np.array([list(_ROWS).index(_row(name)) for name in electrodes])
+    sites, rightwards = nearest_sites(electrodes), positions(electrodes)[:, 0]
+    backwards = np.array([list(_ROWS).index(_row(site)) for site in sites])
     regions: dict[str, list[int]] = {region: [] for region in REGIONS}
     for index in np.lexsort((rightwards, backwards)):
-        regions[_region(electrodes[index])].append(int(index))
+        regions[_region(sites[index])].append(int(index))
     return {region: members for region, members in regions.items() if members}
 
 
