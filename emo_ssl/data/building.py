@@ -22,6 +22,7 @@ from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
 from emo_ssl.readers.base import Catalog, Reader, Source, Trial
+from emo_ssl.readers.selection import Selection
 from emo_ssl.storage import exclusively
 
 ROWS = "rows.float32"
@@ -32,7 +33,8 @@ SAMPLED_BYTES = 2**25  # that a warm start checks, in about 10 ms
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:
     """The store of these files under these settings, which is built unless the cache holds it."""
-    catalog = reader.catalog()
+    selection = Selection(reader)
+    catalog = selection.catalog
     if catalog.bands:
         settled = preprocessing.for_features(catalog.sfreq, catalog.bands)
     else:
@@ -44,7 +46,7 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
                 if folder.exists():
                     say(f"The cached store {folder} is damaged, so it is built again.", style="yellow")
                 shutil.rmtree(folder, ignore_errors=True)
-                _build(reader, catalog, settled, folder)
+                _build(selection, settled, folder)
                 finished = _read_journal(folder)
     rows = np.memmap(folder / ROWS, np.float32, "r").reshape(-1, len(catalog.electrodes))
     records = [record for source in finished for record in source]
@@ -123,11 +125,11 @@ def _state(path: Path) -> list[Any]:
     return [str(path.resolve()), status.st_size, status.st_mtime_ns, status.st_ctime_ns]
 
 
-def _build(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, folder: Path) -> None:
+def _build(selection: Selection, preprocessing: Preprocessing, folder: Path) -> None:
     draft = folder.with_suffix(".draft")
     try:
         draft.mkdir(exist_ok=True)
-        _fill(reader, catalog, preprocessing, draft)
+        _fill(selection, preprocessing, draft)
     except Exception as error:  # not an interruption, whose draft the next run continues
         shutil.rmtree(draft, ignore_errors=True)
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -139,7 +141,8 @@ def _build(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, folde
     (folder / CHECKED).write_bytes(_seal(folder))
 
 
-def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft: Path) -> None:
+def _fill(selection: Selection, preprocessing: Preprocessing, draft: Path) -> None:
+    reader, catalog = selection.reader, selection.catalog
     finished = _read_journal(draft)
     if not _rows_match(draft, finished, catalog):
         finished = []
@@ -153,7 +156,7 @@ def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft:
         rows.truncate(_bytes_of(finished, catalog))
         journal.truncate(sum(len(_journal_line(source)) for source in finished))
         for source in catalog.sources[len(finished) :]:
-            finished.append(list(_append_source(reader, source, catalog, preprocessing, rows)))
+            finished.append(list(_append_source(selection, source, preprocessing, rows)))
             rows.flush()
             os.fsync(rows.fileno())  # the journal must never be ahead of the rows
             journal.write(_journal_line(finished[-1]))
@@ -163,9 +166,9 @@ def _fill(reader: Reader, catalog: Catalog, preprocessing: Preprocessing, draft:
 
 
 def _append_source(
-    reader: Reader, source: Source, catalog: Catalog, preprocessing: Preprocessing, rows: BinaryIO
+    selection: Selection, source: Source, preprocessing: Preprocessing, rows: BinaryIO
 ) -> Iterator[Record]:
-    file = file_digest(source.paths)
+    catalog, file = selection.catalog, file_digest(source.paths)
 
     def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         try:
@@ -174,7 +177,7 @@ def _append_source(
             raise UserError(f"{source.name}, trial {trial.number}: {error}") from error
         return prepared, record | {"signature": signature_of(trial, record["signature"], catalog.electrodes, file)}
 
-    return append_trials(prepare, reader.read(source, catalog), rows)
+    return append_trials(prepare, selection.read(source), rows)
 
 
 def _refuse_repeats(records: list[Record]) -> None:

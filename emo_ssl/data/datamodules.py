@@ -42,7 +42,8 @@ class EEGDataModule(LightningDataModule):
         **reader_settings: Any,
     ) -> None:
         super().__init__()
-        self.reader = self.reader_class(**reader_settings, **({} if root is None else {"root": root}))
+        reader_settings |= {} if root is None else {"root": root}
+        self.reader = self.reader_class(**reader_settings)
         self.preprocessing = preprocessing or Preprocessing()
         self.protocol = protocol or Auto()
         self.sampler = sampler or Shuffled(batch_size=64)

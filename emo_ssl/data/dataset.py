@@ -19,12 +19,13 @@ class Dataset:
 
     @classmethod
     def of(cls, reader: Reader, store: Store) -> "Dataset":
-        labels = reader.labels(store.trials["annotations"].tolist())
+        trials = store.trials[["subject", "annotations"]].to_numpy()
+        labels = reader.labels([{"subject": subject, **annotations} for subject, annotations in trials])
         present = [labels.classes[code] for code in np.unique(labels.codes) if code >= 0]
         if len(present) < 2:
-            raise UserError(
-                f"There is nothing to tell apart: the only class is {present}. Check data.target and the labels."
-            )
+            cause = f"the only class is {present}" if present else "every trial is left out"
+            rule = f" ({labels.rule})" if labels.rule else ""
+            raise UserError(f"There is nothing to tell apart: {cause}{rule}. Check data.target and the labels.")
         return cls(
             Windows.cut(store, labels.codes, rated=labels.rated),
             Task.of(store.electrodes, store.preprocessing, labels.classes),

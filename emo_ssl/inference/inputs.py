@@ -14,8 +14,7 @@ from emo_ssl.dsp.interpolation import interpolation_matrix
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
-from emo_ssl.readers.manifest import stretch_of
-from emo_ssl.readers.manifest_rows import REQUIRED, read_entries
+from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, stretch_of
 from emo_ssl.readers.recordings import Recording, Span
 from emo_ssl.readers.tables import read_table
 

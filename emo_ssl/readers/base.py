@@ -6,14 +6,18 @@ from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
+from emo_ssl.names import name_key
 from emo_ssl.settings import Component
 
 Annotations = Mapping[str, float | str]
 """What a dataset says about one trial, whatever the target: its ratings or its emotion."""
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str | int) else names)]
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,7 @@ class Source:
     name: str  # shown to the user, so never a participant's name
     paths: tuple[Path, ...] = ()  # every file that decides these trials; a change rebuilds the store
     details: Mapping[str, Any] = field(default_factory=dict)  # all else that decides them, as JSON values
+    subject: str | None = None  # if all its trials are one person's; data.exclude_subjects then leaves it unread
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,7 @@ class Catalog:
     passband: tuple[float, float] | None = None  # Hz, where the publisher has already filtered
     bands: tuple[tuple[float, float], ...] | None = None  # Hz, where trials hold DE features, not signals
     notes: tuple[str, ...] = ()  # what is missing, dropped or repaired, for the user
+    subjects: frozenset[str] = frozenset()  # everyone, those left out too, where the sources do not name them
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,9 @@ class Labels:
 class Reader(Component):
     """A dataset on disk. Import heavy libraries inside the methods: configs are checked without them."""
 
+    electrodes: Annotated[Names, Field(min_length=1)] | None = None  # keep only these
+    exclude_subjects: Names = ()
+
     # Fields that decide labels alone. They stay out of the store's key, so targets share one store.
     label_fields: ClassVar[frozenset[str]] = frozenset({"target"})
 
@@ -80,7 +89,10 @@ class Reader(Component):
 
     @abstractmethod
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
-        """Classify every trial of the dataset for the chosen target."""
+        """Classify every trial of the dataset for the chosen target. Each one's annotations name its "subject"."""
+
+    def excludes(self, subject: str) -> bool:
+        return name_key(subject) in map(name_key, self.exclude_subjects)
 
     def row_readings(self) -> Mapping[str, Sequence[str | None]]:
         """Where it is in doubt which row is which electrode: what each setting calls the rows now being read.

@@ -14,7 +14,7 @@ from emo_ssl.readers.deap_ratings import N_VIDEOS, SCALES
 from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
 from emo_ssl.readers.matlab import MatFile
 from emo_ssl.readers.pickles import read_arrays
-from emo_ssl.readers.ratings import Ties, rating_labels
+from emo_ssl.readers.ratings import RULE_FIELDS, RatingRule, Threshold, scales_of
 from emo_ssl.readers.recordings import Recording
 
 N_SUBJECTS = 32
@@ -25,13 +25,12 @@ _SUFFIXES = {"preprocessed": (".dat", ".mat"), "original": (".bdf",)}  # in orde
 _CHANNEL_COUNTS = (40, len(caps.DEAP))  # with the peripheral signals, which come last, or without
 
 
-class DEAP(FileReader):
+class DEAP(FileReader, RatingRule):
     target: Literal["valence", "arousal", "dominance", "liking", "quadrant"] = "valence"
-    threshold: float = 5
-    ties: Ties = "low"
+    threshold: Threshold = 5
     release: Literal["auto", "preprocessed", "original"] = "auto"
 
-    label_fields: ClassVar = frozenset({"target", "threshold", "ties"})
+    label_fields: ClassVar = RULE_FIELDS
     wanted: ClassVar = "DEAP files (s01.dat, s01.mat or s01.bdf, ...)"
     how_to_get: ClassVar = "DEAP is licensed: request it at https://www.eecs.qmul.ac.uk/mmv/datasets/deap/"
 
@@ -41,7 +40,7 @@ class DEAP(FileReader):
         table_path = deap_ratings.find_table(self.folder(), first.parent)
         tables = deap_ratings.read_ratings(table_path, list(files)) if table_path else {}
         sources = tuple(
-            Source(path.name, (path,), {"subject": subject, "table": tables.get(subject)})
+            Source(path.name, (path,), {"subject": subject, "table": tables.get(subject)}, str(subject))
             for subject, path in files.items()
         )
         notes = missing_note("file for subjects", [n for n in range(1, N_SUBJECTS + 1) if n not in files])
@@ -62,7 +61,7 @@ class DEAP(FileReader):
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         deap_ratings.refuse_emptied_quadrant(annotations)
-        return rating_labels(annotations, self.target, self.threshold, self.ties)
+        return self.rating_labels(annotations, scales_of(self.target))
 
     def _files(self) -> dict[int, Path]:
         """Each subject's file, all from one release. The .dat and .mat forms may be mixed."""

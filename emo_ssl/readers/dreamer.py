@@ -14,7 +14,7 @@ from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import USE_ORIGINAL, numbers
 from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
 from emo_ssl.readers.matlab import MatFile
-from emo_ssl.readers.ratings import Ties, rating_labels
+from emo_ssl.readers.ratings import RULE_FIELDS, RatingRule, Threshold, scales_of
 
 N_SUBJECTS = 23
 N_CLIPS = 18
@@ -22,12 +22,11 @@ SFREQ = 128
 SCALES = ("valence", "arousal", "dominance")
 
 
-class DREAMER(FileReader):
+class DREAMER(FileReader, RatingRule):
     target: Literal["valence", "arousal", "dominance", "quadrant"] = "valence"
-    threshold: float = 3
-    ties: Ties = "low"
+    threshold: Threshold = 3
 
-    label_fields: ClassVar = frozenset({"target", "threshold", "ties"})
+    label_fields: ClassVar = RULE_FIELDS
     wanted: ClassVar = "file DREAMER.mat"
     how_to_get: ClassVar = "DREAMER is licensed: request it at https://zenodo.org/records/546113"
 
@@ -64,7 +63,7 @@ class DREAMER(FileReader):
                 )
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
-        return rating_labels(annotations, self.target, self.threshold, self.ties)
+        return self.rating_labels(annotations, scales_of(self.target))
 
     def _file(self) -> Path:
         """The root itself, whatever its name; else DREAMER.mat; else a renamed copy."""

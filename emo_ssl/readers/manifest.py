@@ -1,13 +1,18 @@
-"""Anyone's own recordings, listed in a table with one row per trial."""
+"""Anyone's own recordings, listed in a table with one row per trial, or per file if markers tell the trials."""
 
+import os
+import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from emo_ssl.dsp.electrodes import positions
 from emo_ssl.errors import UserError, did_you_mean
@@ -15,73 +20,130 @@ from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.excerpts import excerpt
 from emo_ssl.readers.finding import FileReader, find_files
-from emo_ssl.readers.manifest_rows import NOT_LABELS, REQUIRED, Entry, misspelt_columns, read_entries
-from emo_ssl.readers.ratings import Ties, low_or_high
+from emo_ssl.readers.manifest_rows import (
+    REQUIRED,
+    Entry,
+    Placed,
+    misspelt_columns,
+    numbered,
+    read_entries,
+    trials_of,
+)
+from emo_ssl.readers.markers import TrialKind, absent_markers, read_markers
+from emo_ssl.readers.rating_table import join_ratings, read_ratings
+from emo_ssl.readers.ratings import RULE_FIELDS, RatingRule, scales_of
 from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.recordings import Recording
-from emo_ssl.readers.tables import Table, column_name, read_table
+from emo_ssl.readers.selection import check_exclusions, kept_electrodes
+from emo_ssl.readers.tables import Table, column_name, decimal_text, read_table
 
 MAX_CLASSES = 100
+MOST_CODES = 4  # whole numbers that pass for classes; the shortest usual rating scale has five
 MAX_CANDIDATE_TABLES = 100  # opened in search of the manifest, when the root is a folder
 
 _PLAUSIBLE_MICROVOLTS = (0.05, 50_000)  # the standard deviation of a typical electrode
+_RATING_NAME = re.compile("valence|arousal|dominance|liking|familiarity|(?<![a-z])(rating|score)")
 
 
-class Manifest(FileReader, Reading):
-    target: str = "label"  # the column that holds the classes
-    threshold: float | None = None  # if set, that column holds ratings, to be split into low and high
-    ties: Ties = "low"
+class Manifest(FileReader, Reading, RatingRule):
+    target: str = "label"  # the column that holds the classes, or the ratings
+    markers: Path | None = None  # a table of the markers at which trials begin
+    ratings: Path | None = None  # a table that is joined to the trials
+    as_classes: bool = False  # each number in the target column is a class, though they look like ratings
 
-    label_fields: ClassVar = frozenset({"target", "threshold", "ties"})
+    label_fields: ClassVar = RULE_FIELDS | {"as_classes"}
     wanted: ClassVar = "table of trials (.csv, .tsv or .xlsx)"
     how_to_get: ClassVar = "List your recordings in a table, one row per trial: file, subject, label."
 
+    @model_validator(mode="after")
+    def _one_reading_of_numbers(self) -> Self:
+        if self.as_classes and self.has_rule:
+            raise ValueError("as_classes keeps each number as a class, so it takes no threshold or neutral band.")
+        return self
+
     def catalog(self) -> Catalog:
-        entries, table_notes = self._entries()
-        self.labels([entry.annotations for entry in entries])  # fail now, not after reading every signal
+        listed, table_notes = self._entries()
+        subjects = frozenset(entry.subject for entry in listed)
+        check_exclusions(self, subjects)
+        rows = [entry for entry in listed if not self.excludes(entry.subject)]
+        kinds = read_markers(self._beside_root("markers")) if self.markers else []
+        ratings = read_ratings(self._beside_root("ratings"), self.excludes) if self.ratings else None
+        targets = self._checked_targets(rows, kinds, ratings)  # fail now, not after opening every file
 
         by_file: dict[Path, list[Entry]] = defaultdict(list)
-        for entry in sorted(entries, key=lambda e: (natural_key(e.subject), natural_key(e.session))):
+        for entry in sorted(rows, key=lambda e: (natural_key(e.subject), natural_key(e.session))):
             by_file[entry.file].append(entry)
-        sources, rates, other_signals, electrodes = [], set(), set(), {}
-        for file, own_entries in by_file.items():
+        found: dict[int, list[Placed]] = {}
+        files, rates, other_signals, electrodes, markers = {}, set(), set(), {}, {}
+        for file, own_rows in by_file.items():
             recording = self._open(file)
-            sources.append(_source(recording, own_entries))
+            found |= {id(row): trials_of(recording, row, kinds, targets) for row in own_rows}
+            files[file] = recording.files
             rates.add(recording.sfreq)
             other_signals.update(recording.other_signals)
-            electrodes[file] = set(recording.electrodes)
+            electrodes[file] = set(kept_electrodes(self, list(recording.electrodes), str(file)))
+            markers[own_rows[0].shown_as] = [marker.text for marker in recording.markers()] if kinds else []
 
         shared, notes = _shared_electrodes(electrodes)
         if other_signals:
             notes.append(f"Dropped signals that are not scalp electrodes: {listing(sorted(other_signals), 40)}.")
         if len(rates) > 1:
             notes.append(f"Sampling rates differ: {listing(f'{rate:g}' for rate in sorted(rates))} Hz.")
-        return Catalog(tuple(sources), shared, min(rates), notes=(*notes, *table_notes))
+        notes += absent_markers(kinds, markers)
+
+        placed = [trial for row in rows for trial in found[id(row)]]
+        entries = [trial.entry for trial in placed]
+        entries = numbered(entries) if kinds else entries
+        if ratings:
+            entries, rating_notes = join_ratings(entries, ratings, targets)
+            notes += rating_notes
+        self.labels([{"subject": entry.subject, **entry.annotations} for entry in entries])
+
+        trials_in: dict[Path, list[Placed]] = {file: [] for file in by_file}
+        for trial, entry in zip(placed, entries, strict=True):
+            trials_in[entry.file].append(replace(trial, entry=entry))
+        sources = tuple(_source(files[file], trials) for file, trials in trials_in.items())
+        return Catalog(sources, shared, min(rates), notes=(*notes, *table_notes), subjects=subjects)
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
         recording = self._open(source.paths[0])
         for trial in source.details["trials"]:
-            cut = excerpt(recording, catalog.electrodes, trial["samples"])
+            cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"])
             yield Trial(**trial["identity"], **cut, notes=_unit_note(source, cut["signal"]))
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
-        column = column_name(self.target)
-        values = [trial[column] for trial in annotations]
-        if self.threshold is not None:
-            return low_or_high(values, column, self.threshold, self.ties)
-        classes = sorted({str(value) for value in values}, key=natural_key)
+        targets = self._targets({column for trial in annotations for column in trial})
+        if self.has_rule:
+            return self.rating_labels(annotations, targets)
+        (column,) = targets
+        values = [str(trial[column]) for trial in annotations]
+        classes = sorted(set(values) - {""}, key=natural_key)  # blank where data.ratings has no row
+        numbers = [float(number) for number in map(decimal_text, classes) if number]
+        # A stray "skipped" does not make ratings classes.
+        is_numeric = 2 * len(numbers) > len(classes) and column not in ("subject", "session", "stimulus", "marker")
+        is_rating = bool(_RATING_NAME.search(column))
+        most_codes = MOST_CODES if all(map(float.is_integer, numbers)) and not is_rating else 2
+        if is_numeric and len(numbers) > most_codes and not self.as_classes:
+            raise UserError(
+                f"The column '{column}' holds {len(numbers)} different numbers, from {min(numbers):g} to "
+                f"{max(numbers):g}. If they are ratings, split them into low and high with data.threshold=NUMBER or "
+                "data.threshold=median. If each is a class of its own, pass data.as_classes=true."
+            )
         if len(classes) > MAX_CLASSES:
             raise UserError(
                 f"The column '{column}' has {len(classes)} different values; at most {MAX_CLASSES} can be "
                 "classes. If they are ratings, split them into low and high with data.threshold=NUMBER."
             )
-        return Labels(tuple(classes), np.array([classes.index(str(value)) for value in values], dtype=int))
+        codes = np.array([classes.index(value) if value else -1 for value in values], dtype=int)
+        rule = f"each number in {column} is a class" if is_numeric else ""
+        return Labels(tuple(classes), codes, rule, rated=is_rating and is_numeric)
 
     def _entries(self) -> tuple[list[Entry], list[str]]:
-        """Every trial, and notes for the user."""
+        """Every trial, and notes for the user. With data.markers, each is a stretch in which to look for them."""
         table = self._table()
-        entries = read_entries(table)
-        self._check_target(table)
+        entries = read_entries(table, self.excludes)
+        kept = tuple(row for row, entry in zip(table.rows, entries, strict=True) if not self.excludes(entry.subject))
+        self._check_numbers(replace(table, rows=kept))
         return entries, misspelt_columns(table)
 
     def _open(self, file: Path) -> Recording:
@@ -105,50 +167,72 @@ class Manifest(FileReader, Reading):
             raise UserError(f"{root} holds several manifests: {names}. Point data.root at one of them.")
         return tables[0]
 
-    def _check_target(self, table: Table) -> None:
-        column = column_name(self.target)
-        choices = [name for name in table.columns if name not in NOT_LABELS]
-        if column not in choices:
-            raise UserError(
-                f"{table.path} has no label column '{self.target}'. Add it, or name another with "
-                f"data.target. {did_you_mean(column, choices)}"
-            )
-        for row in table.rows:
-            row.required(column)
-        if self.threshold is not None:
+    def _beside_root(self, key: str) -> Path:
+        """The table that a setting names, from the working folder or else from the manifest's."""
+        typed = os.path.expanduser(getattr(self, key))  # noqa: PTH111 - never raises
+        for path in (Path(typed), self.folder() / typed):
+            if os.path.isfile(path):  # noqa: PTH113 - never raises
+                return path
+        raise UserError(f"data.{key}: there is no file {typed}, here or in {self.folder()}. Give the table's path.")
+
+    def _targets(self, columns: set[str]) -> tuple[str, ...]:
+        """The target's column, or the two that make quadrants."""
+        target = column_name(self.target)
+        return (target,) if target in columns and not self.has_rule else scales_of(target)
+
+    def _checked_targets(
+        self, rows: Sequence[Entry], kinds: Sequence[TrialKind], ratings: Table | None
+    ) -> tuple[str, ...]:
+        rated = set(ratings.columns if ratings else ())
+        marked = set(kinds[0].annotations if kinds else ())
+        columns = {column for row in rows for column in row.annotations} | marked | rated
+        targets = self._targets(columns)
+        for column in targets:
+            if column not in columns:
+                tables = listing(filter(None, (self.root, self.markers, self.ratings)))
+                raise UserError(
+                    f"There is no label column '{column}' in {tables}. "
+                    f"Add it, or name another with data.target. {did_you_mean(column, columns)}"
+                )
+            labelled: Sequence[Entry | TrialKind] = kinds if column in marked else rows
+            for row in labelled:
+                value = row.annotations.get(column, "")
+                if not value and column not in rated:
+                    raise UserError(f"{row.where} has no {column}. Fill it in or delete the row.")
+                if value and self.has_rule and decimal_text(value) is None:
+                    raise UserError(f"{row.where}: {column} is '{value}'. Write a plain number, such as 12.5.")
+        if len(targets) > 1 and not self.has_rule:
+            raise UserError("data.target=quadrant needs data.threshold, a number or median, to tell low from high.")
+        if ratings:
+            self._check_numbers(ratings)
+        return targets
+
+    def _check_numbers(self, table: Table) -> None:
+        """Only the whole column tells whether "1,500" is 1.5."""
+        for column in scales_of(column_name(self.target)) if self.has_rule else ():
             table.numbers(column)
 
 
-def _source(recording: Recording, entries: list[Entry]) -> Source:
-    stretches = [(stretch_of(recording, entry), entry) for entry in entries]
-    for ((_, stop), earlier), ((start, _), later) in pairwise(sorted(stretches, key=lambda pair: pair[0])):
-        if start < stop:
+def _source(files: tuple[Path, ...], trials: list[Placed]) -> Source:
+    in_order = sorted(trials, key=lambda trial: trial.span)
+    for earlier, later in pairwise(in_order):
+        if later.span[0] < earlier.span[1]:
             raise UserError(
-                f"{later.where} and {earlier.where.rpartition(', ')[2]} list the same recording twice: "
-                f"they overlap in {recording.path.name}. Delete one, or correct start_s and duration_s."
+                f"{later.entry.where} and {earlier.entry.where.rpartition(', ')[2]} list the same recording twice: "
+                f"they overlap in {files[0].name}. Delete one, or correct start_s and duration_s."
             )
-    trials: list[dict[str, Any]] = [
-        {"identity": entry.identity(), "samples": list(samples)} for samples, entry in stretches
+    for trial in (trial for trial in in_order if trial.baseline):
+        start, stop = trial.baseline or trial.span
+        before = bisect_left(in_order, stop, key=lambda other: other.span[0])
+        if before and start < in_order[before - 1].span[1]:  # that trial may be tested while this one trains
+            raise UserError(
+                f"{trial.entry.where} has a baseline that overlaps the trial before it in {files[0].name}. "
+                "Shorten baseline_s."
+            )
+    details: list[dict[str, Any]] = [
+        {"identity": trial.entry.identity(), "samples": trial.span, "baseline": trial.baseline} for trial in trials
     ]
-    return Source(entries[0].shown_as, recording.files, {"trials": trials})
-
-
-def stretch_of(recording: Recording, entry: Entry) -> tuple[int, int]:
-    """The entry's first sample, and the one after its last."""
-    length_s = recording.n_samples / recording.sfreq
-    end_s = length_s if entry.duration_s is None else entry.start_s + entry.duration_s
-    if entry.start_s >= length_s or end_s > length_s + 1 / recording.sfreq:  # times are often rounded
-        raise UserError(
-            f"{entry.where} reaches {max(entry.start_s, end_s):g} s, but {recording.path.name} ends at "
-            f"{length_s:g} s. Give start_s and duration_s in seconds, and check that the file is whole."
-        )
-    start, stop = (
-        round(entry.start_s * recording.sfreq),
-        min(round(end_s * recording.sfreq), recording.n_samples),
-    )
-    if start == stop:
-        raise UserError(f"{entry.where} is shorter than one sample. Give duration_s in seconds.")
-    return start, stop
+    return Source(trials[0].entry.shown_as, files, {"trials": details})
 
 
 def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], list[str]]:
@@ -160,6 +244,11 @@ def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], 
         raise UserError(
             f"No electrode is in every recording: {sparsest} has only {listing(sorted(by_file[sparsest]))}. "
             "List recordings from different caps in separate manifests."
+        )
+    if 2 * len(shared) < max(map(len, by_file.values())):
+        raise UserError(
+            f"Only {len(shared)} of {len(every)} electrodes are in every recording, since {sparsest} has "
+            f"{len(by_file[sparsest])}. Leave that file out, or pass data.electrodes=[{','.join(sorted(shared))}]."
         )
     notes = []
     if partial := sorted(every - shared):

@@ -2,19 +2,29 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from emo_ssl.errors import UserError
-from emo_ssl.readers.tables import Row, Table, decimal_text
+from emo_ssl.names import name_key, plain_text
+from emo_ssl.readers.cells import annotations_of, category, time_columns
+from emo_ssl.readers.markers import TrialKind, baseline_before, cut_at_markers, end_of, span_between
+from emo_ssl.readers.recordings import Recording, Span
+from emo_ssl.readers.tables import Row, Table
 
 REQUIRED = ("file", "subject")
-_OPTIONAL = ("stimulus", "session", "start_s", "duration_s")
-NOT_LABELS = ("file", "start_s", "duration_s")
+_TIMES = {
+    "start_s": ("start", "onset", "begin"),
+    "duration_s": ("duration", "dur", "length"),
+    "end_s": ("end", "stop", "offset"),
+    "baseline_s": ("baseline",),
+}
+_OPTIONAL = ("stimulus", "session")
+_ROUNDING_S = 0.02  # by which a row's start, duration and end may disagree
 
 
 @dataclass(frozen=True)
@@ -24,34 +34,46 @@ class Entry:
     where: str
     file: Path
     shown_as: str
-    start_s: float
+    start_s: float  # by the recording's clock
     duration_s: float | None  # None runs to the end of the file
     subject: str
     session: str
     number: int
     stimulus: str | None
     annotations: dict[str, str]  # every column that could be the target
+    baseline_s: float = 0.0
 
     def identity(self) -> dict[str, Any]:
         """The fields that a Trial takes over."""
         return {name: getattr(self, name) for name in ("subject", "session", "number", "stimulus", "annotations")}
 
 
-def read_entries(table: Table) -> list[Entry]:
+@dataclass(frozen=True)
+class Placed:
+    """A trial whose samples have been found."""
+
+    entry: Entry
+    span: Span
+    baseline: Span | None
+
+
+def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject: False) -> list[Entry]:
+    """The files of subjects for whom `excludes` holds need not exist."""
     subjects = _identifiers(table, "subject")
-    sessions = _identifiers(table, "session") if _is_used(table, "session") else ["1"] * len(table.rows)
-    has_stimuli, has_starts = _is_used(table, "stimulus"), _is_used(table, "start_s")
-    times = zip(table.numbers("start_s"), table.numbers("duration_s"), strict=True)
-    trials_so_far: Counter[tuple[str, str]] = Counter()
+    sessions = _identifiers(table, "session") if table.uses("session") else ["1"] * len(table.rows)
+    headings = _time_headings(table)
+    has_stimuli, has_starts = table.uses("stimulus"), table.uses(headings["start_s"])
+    times = zip(*map(table.numbers, headings.values()), strict=True)
     entries, typed_as = [], dict[Path, PureWindowsPath]()
-    for row, subject, session, (start_s, duration_s) in zip(table.rows, subjects, sessions, times, strict=True):
-        if (start_s or 0) < 0 or (duration_s is not None and duration_s <= 0):
-            raise UserError(f"{row.where}: start_s must be 0 or more, and duration_s more than 0.")
-        if has_starts and start_s is None and duration_s is not None:
-            raise UserError(f"{row.where} has a duration_s but no start_s. Write 0 for the file's beginning.")
-        trials_so_far[subject, session] += 1
+    for row, subject, session, own_times in zip(table.rows, subjects, sessions, times, strict=True):
+        start_s, duration_s, end_s, baseline_s = own_times
+        if has_starts and start_s is None and (duration_s, end_s) != (None, None):
+            length = "an end_s" if duration_s is None else "a duration_s"
+            raise UserError(f"{row.where} has {length} but no start_s. Write 0 for the file's beginning.")
+        if min(start_s or 0, baseline_s or 0) < 0 or (duration_s is not None and duration_s <= 0):
+            raise UserError(f"{row.where}: start_s must be 0 or more, as must baseline_s, and duration_s more than 0.")
         typed = PureWindowsPath(row.required("file"))  # splits at both kinds of slash
-        file = _locate(typed, row, table.path.parent)
+        file = table.path.parent / typed.as_posix() if excludes(subject) else _locate(typed, row, table.path.parent)
         typed_as.setdefault(file, typed)
         entries.append(
             Entry(
@@ -59,16 +81,86 @@ def read_entries(table: Table) -> list[Entry]:
                 file=file,
                 shown_as="",
                 start_s=start_s or 0.0,
-                duration_s=duration_s,
+                duration_s=_duration(row, start_s or 0.0, duration_s, end_s),
                 subject=subject,
                 session=session,
-                number=trials_so_far[subject, session],
-                stimulus=_category(row.required("stimulus")) if has_stimuli else None,
-                annotations={name: _category(text) for name, text in row.cells.items() if name not in NOT_LABELS},
+                number=0,
+                stimulus=category(row.required("stimulus")) if has_stimuli else None,
+                annotations=annotations_of(row, but=("file", *headings.values())),
+                baseline_s=baseline_s or 0.0,
             )
         )
     names = _distinct_names(typed_as)
-    return [replace(entry, shown_as=names[entry.file]) for entry in entries]
+    return numbered(replace(entry, shown_as=names[entry.file]) for entry in entries)
+
+
+def numbered(entries: Iterable[Entry]) -> list[Entry]:
+    """In the order given, from 1 within each subject's session."""
+    so_far: Counter[tuple[str, str]] = Counter()
+    counted = []
+    for entry in entries:
+        so_far[entry.subject, entry.session] += 1
+        counted.append(replace(entry, number=so_far[entry.subject, entry.session]))
+    return counted
+
+
+def trials_of(
+    recording: Recording, entry: Entry, kinds: Sequence[TrialKind] = (), targets: Collection[str] = ("label",)
+) -> list[Placed]:
+    """The row's own trial, or with a markers table, one for each listed marker in the row's stretch."""
+    span = stretch_of(recording, entry)
+    if not kinds:
+        return [Placed(entry, span, baseline_before(recording, entry.start_s, entry.baseline_s, entry.where))]
+    if entry.baseline_s:
+        raise UserError(f"{entry.where} has a baseline_s, but its trials begin at markers. Move it to their table.")
+    trials = []
+    for trial in cut_at_markers(recording, kinds, span):
+        annotations = merged(entry, trial.kind.annotations, trial.kind.where, ("stimulus", *targets))
+        where = f"{trial.kind.where} ({trial.where})"
+        marked = replace(entry, where=where, stimulus=annotations.get("stimulus") or None, annotations=annotations)
+        trials.append(Placed(marked, trial.span, trial.baseline))
+    return trials
+
+
+def stretch_of(recording: Recording, entry: Entry) -> Span:
+    end_s = end_of(recording) if entry.duration_s is None else entry.start_s + entry.duration_s
+    remedy = "Give the times in seconds from the file's beginning, and check that the file is whole."
+    return span_between(recording, entry.start_s, end_s, entry.where, remedy)
+
+
+def merged(entry: Entry, more: Mapping[str, str], where: str, in_use: Collection[str]) -> dict[str, str]:
+    """The trial's columns and another table's. Both may have one, such as "notes", if it is not `in_use`."""
+    own = {column: value for column, value in entry.annotations.items() if value}
+    for column in in_use:
+        if column in own and more.get(column) not in (None, "", own[column]):
+            raise UserError(
+                f"{where} gives {column} as '{more[column]}', and {entry.where} as '{own[column]}'. "
+                "Rename or delete that column in one of the tables."
+            )
+    return {**entry.annotations, **more, **own}
+
+
+def _time_headings(table: Table) -> dict[str, str]:
+    headings = time_columns(table, _TIMES)
+    if headings["end_s"].startswith("offset"):
+        raise UserError(
+            f"{table.path}: the column '{headings['end_s']}' could be the trial's start or its end. "
+            "Rename it to start_s or end_s, or to something that is clearly neither."
+        )
+    return headings
+
+
+def _duration(row: Row, start_s: float, duration_s: float | None, end_s: float | None) -> float | None:
+    if end_s is None:
+        return duration_s
+    if end_s <= start_s:
+        raise UserError(f"{row.where} ends at {end_s:g} s, not after its start at {start_s:g} s. Correct end_s.")
+    if duration_s is not None and abs(start_s + duration_s - end_s) > _ROUNDING_S:
+        raise UserError(
+            f"{row.where} has a duration of {duration_s:g} s, but runs from {start_s:g} to {end_s:g} s. "
+            "Keep only one of duration_s and end_s."
+        )
+    return duration_s or end_s - start_s
 
 
 def _distinct_names(typed_as: dict[Path, PureWindowsPath]) -> dict[Path, str]:
@@ -82,29 +174,14 @@ def _distinct_names(typed_as: dict[Path, PureWindowsPath]) -> dict[Path, str]:
 
 def misspelt_columns(table: Table) -> list[str]:
     """Notes on columns that were probably meant as one of the optional ones, and so have no effect."""
-    absent = [name for name in _OPTIONAL if name not in table.columns]
+    known = [*_OPTIONAL, *_time_headings(table).values()]
+    absent = [name for name in known if name not in table.columns]
     return [
         f"The column '{column}' has no effect. If it means '{meant}', rename it."
         for column in table.columns
-        if column not in _OPTIONAL
+        if column not in known
         for meant in get_close_matches(column, absent, n=1, cutoff=0.7)
     ]
-
-
-def _is_used(table: Table, column: str) -> bool:
-    return any(row.cells.get(column) for row in table.rows)
-
-
-def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-def _category(text: str) -> str:
-    """One spelling for " Happy." and "happy", and for "1", "1.0" and "1,0". Clip "1.10" is not clip "1.1"."""
-    number = decimal_text(text)
-    if number is None:
-        return _plain(text).rstrip(".") or text
-    return str(int(float(number))) if float(number).is_integer() else number
 
 
 def _identifiers(table: Table, column: str) -> list[str]:
@@ -113,8 +190,8 @@ def _identifiers(table: Table, column: str) -> list[str]:
     names = []
     for row in table.rows:
         text = re.sub(r"^(\d+)[.,]0$", r"\1", row.required(column))  # as a column of floats is exported
-        name = first_typed.setdefault(re.sub(r"(?<!\d)0+(?=\d)", "", _plain(text)), text)
-        if _plain(name) != _plain(text):
+        name = first_typed.setdefault(name_key(text), text)
+        if plain_text(name) != plain_text(text):
             raise UserError(
                 f"{row.where}: {column} '{text}' may or may not be the '{name}' above it. "
                 "Spell them alike, or clearly differently."

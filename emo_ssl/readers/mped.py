@@ -70,7 +70,9 @@ class MPED(FileReader):
         files = one_copy_each(paths, key, show=lambda path: _shown(*key(path)))
         codes, notes = _codes(paths[0].parent)
         sources = tuple(
-            Source(_shown(subject, ending), (path,), {"subject": subject, "ending": ending, "codes": codes})
+            Source(
+                _shown(subject, ending), (path,), {"subject": subject, "ending": ending, "codes": codes}, str(subject)
+            )
             for (subject, ending), path in sorted(files.items())
         )
         expected = [(subject, ending) for subject in subject_of.values() for ending in SEGMENTS]

@@ -40,6 +40,7 @@ class SEED(FileReader):
                 f"subject {session.subject}, session {session.number}",
                 (session.path,),
                 {"subject": session.subject, "session": session.number, "codes": codes},
+                str(session.subject),
             )
             for session in sessions
         )

@@ -62,7 +62,10 @@ class Synthetic(Reader):
         if len(electrodes) != len(names) or not names:
             raise UserError(f"data.cap must list distinct 10-05 electrodes, such as [Fp1,Cz,O2]; got {names}.")
         self._refuse_too_much(len(electrodes))
-        sources = tuple(Source(f"synthetic subject {n}", details={"subject": n}) for n in range(1, self.n_subjects + 1))
+        sources = tuple(
+            Source(f"synthetic subject {n}", details={"subject": n}, subject=f"{n:02d}")
+            for n in range(1, self.n_subjects + 1)
+        )
         return Catalog(sources, electrodes, self.sfreq)
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:

@@ -24,6 +24,7 @@ MAX_CELLS = 5_000_000  # named columns times rows
 MAX_TITLE_ROWS = 50  # above the header
 
 _SEPARATORS = ",;\t|"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]  # among all there are, short tables are misjudged
 _WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 _BLANKS = {"-", "?", "na", "n/a", "#n/a", "nan", "null"}
 _DECIMAL = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.I)
@@ -39,8 +40,11 @@ class Row:
     where: str  # "trials.csv, row 7", as a spreadsheet counts
     cells: Mapping[str, str]  # by column name; "" where blank
 
+    def has(self, column: str) -> bool:
+        return bool(self.cells[column]) and not _SPREADSHEET_ERROR.fullmatch(self.cells[column])
+
     def required(self, column: str) -> str:
-        if not self.cells[column] or _SPREADSHEET_ERROR.fullmatch(self.cells[column]):
+        if not self.has(column):
             raise UserError(f"{self.where} has no {column}. Fill it in or delete the row.")
         return self.cells[column]
 
@@ -50,6 +54,9 @@ class Table:
     path: Path
     columns: tuple[str, ...]
     rows: tuple[Row, ...]
+
+    def uses(self, column: str) -> bool:
+        return any(row.cells.get(column) for row in self.rows)
 
     def numbers(self, column: str) -> list[float | None]:
         """A column's values, written with decimal points or commas; None where blank or absent."""
@@ -121,7 +128,7 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
         )
     rows = tuple(_rows(path, grid, index, names))
     if not rows:
-        raise UserError(f"{path} has no rows under its header. Add one row per trial.")
+        raise UserError(f"{path} has no rows under its header. Fill it in.")
     return Table(path, columns, rows)
 
 
@@ -172,11 +179,16 @@ def _sheets(path: Path) -> list[Grid]:
 
 
 def _splittings(path: Path) -> list[Grid]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise UserError(f"{path} is not UTF-8 text or a workbook. Save the table as 'CSV UTF-8' or as .xlsx.") from None
+    from charset_normalizer import from_path
+
+    if not (readings := from_path(path, cp_isolation=_ENCODINGS, threshold=math.inf)):  # no table reads as prose
+        raise UserError(f"{path} is not text or a workbook. Save the table as 'CSV UTF-8' or as .xlsx.")
+    text = str(max(readings, key=lambda reading: reading.encoding == "utf_8"))  # valid UTF-8, else the likeliest
     return [
-        list(islice(csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True), MAX_ROWS + 1))
+        list(
+            islice(
+                csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True), MAX_ROWS + 1
+            )
+        )
         for separator in _SEPARATORS
     ]

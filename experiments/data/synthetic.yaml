@@ -12,3 +12,5 @@ sfreq: 128
 class_effect: 1.0     # 0: the signals say nothing of the class
 stimulus_effect: 1.0  # 0: nothing is shared between people who saw the same stimulus
 seed: 0
+electrodes: null  # keep only these, such as [F3,F4,T7,T8]
+exclude_subjects: []  # leave these out, such as [3,17]

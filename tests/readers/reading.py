@@ -7,6 +7,7 @@ import pytest
 
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Catalog, Labels, Reader, Trial
+from emo_ssl.readers.selection import Selection
 
 
 @dataclass(frozen=True)
@@ -42,9 +43,10 @@ class Dataset:
 
 
 def read_all(reader: Reader) -> Dataset:
-    catalog = reader.catalog()
-    trials = [trial for source in catalog.sources for trial in reader.read(source, catalog)]
-    return Dataset(catalog, trials, reader.labels([trial.annotations for trial in trials]))
+    selection = Selection(reader)
+    catalog = selection.catalog
+    trials = [trial for source in catalog.sources for trial in selection.read(source)]
+    return Dataset(catalog, trials, reader.labels([{"subject": t.subject, **t.annotations} for t in trials]))
 
 
 def refusal(reader: Reader) -> str:

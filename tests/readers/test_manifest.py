@@ -129,7 +129,7 @@ def test_whole_numbers_exported_as_floats_name_the_same_things(manifest):
 
 
 def test_a_misspelt_optional_column_is_pointed_out(manifest):
-    dataset = read_all(manifest("file,subject,label,start,stimuli\neeg/a.edf,1,x,2,film\n"))
+    dataset = read_all(manifest("file,subject,label,strt,stimuli\neeg/a.edf,1,x,2,film\n"))
     assert "'start_s'" in dataset.notes
     assert "'stimulus'" in dataset.notes
 

@@ -72,7 +72,7 @@ def test_the_column_shows_which_mark_is_decimal(path, values, numbers):
         (b"a,b,B\nx,1,2\n", "two columns named 'b'"),
         (b"a,c\nx,1\n", "columns a, b. Found: a, c"),
         (b"a,b\n\n", "no rows"),
-        ("a,b\né,1\n".encode("cp1252"), "not UTF-8"),
+        (b"a,b\n\x81\xff,1\n", "not text"),
     ],
 )
 def test_what_is_ambiguous_is_named(path, content, cause):
