@@ -17,7 +17,9 @@ def category(text: str) -> str:
     number = decimal_text(text)
     if number is None:
         return plain_text(text).rstrip(".") or text
-    return str(int(float(number))) if float(number).is_integer() else number
+    if float(number).is_integer():
+        return str(int(float(number)))
+    return str(float(number)) if "e" in number.lower() else number
 
 
 def annotations_of(row: Row, but: Collection[str]) -> dict[str, str]:

@@ -21,7 +21,7 @@ _TIMES = {
     "start_s": ("start", "onset", "begin"),
     "duration_s": ("duration", "dur", "length"),
     "end_s": ("end", "stop", "offset"),
-    "baseline_s": ("baseline",),
+    "baseline_s": ("baseline_s",),  # "baseline" alone may be a score or a condition
 }
 _OPTIONAL = ("stimulus", "session")
 _ROUNDING_S = 0.02  # by which a row's start, duration and end may disagree

@@ -131,7 +131,8 @@ def span_between(recording: Recording, start_s: float, end_s: float, where: str,
         raise UserError(
             f"{where} reaches {max(start_s, end_s):g} s, but {recording.path.name} ends at {length_s:g} s. {remedy}"
         )
-    start, stop = recording.sample_at(max(start_s, 0)), min(recording.sample_at(end_s), recording.n_samples)
+    # Times halfway between samples all round up, or a trial could fall a sample short of its last window.
+    start, stop = (min(recording.sample_at(max(s, 0) + 1e-9), recording.n_samples) for s in (start_s, end_s))
     if start >= stop:
         cause = (
             "lies in a pause of the recording"
@@ -188,12 +189,6 @@ def _trial(recording: Recording, kind: TrialKind, sample: int, end: int | None) 
     end_s = start_s + kind.duration_s if end is None else time_at(recording, end)
     remedy = "Check duration_s and offset_s, in seconds. To skip this marker, give the file a start_s or an end_s."
     span = span_between(recording, start_s, end_s, f"{kind.where}: {name}", remedy)
-    if (
-        end is None
-        and span[1] < recording.n_samples
-        and abs(span[1] - span[0] - kind.duration_s * recording.sfreq) <= 1
-    ):
-        span = span[0], span[0] + round(kind.duration_s * recording.sfreq)  # equally long, however the times round
     baseline = baseline_before(recording, min(marker_s, start_s), kind.baseline_s, f"{kind.where}: {name}")
     return MarkedTrial(kind, span, baseline, name)
 

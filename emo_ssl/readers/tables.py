@@ -80,7 +80,7 @@ class Table:
 
 def decimal_text(text: str) -> str | None:
     """A number respelled with a decimal point and no thousands separators; None for other text."""
-    text = unicodedata.normalize("NFKC", text)
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
     if grouped := _GROUPED.fullmatch(text):
         text = text.replace(grouped["separator"], "")
     text = text.replace(",", ".")
@@ -136,7 +136,7 @@ def _rows(path: Path, grid: Grid, header_index: int, names: list[str]) -> Iterat
     positions = {name: position for position, name in enumerate(names) if name}
     is_text = path.suffix.lower() not in _WORKBOOKS  # a workbook's cells cannot slip into another column
     for number, raw_cells in enumerate(grid[header_index + 1 :], start=header_index + 2):
-        cells = [cell.strip() for cell in raw_cells]
+        cells = [cell.rstrip("\0").strip() for cell in raw_cells]  # fixed-width exports pad with NULs
         if not any(cells):
             continue
         named = {name: cells[position] if position < len(cells) else "" for name, position in positions.items()}
@@ -153,6 +153,8 @@ def _rows(path: Path, grid: Grid, header_index: int, names: list[str]) -> Iterat
 def _grids(path: Path) -> list[Grid]:
     """Every reading of the file that may hold the table: its sheets, or its text split at each separator."""
     with parsing(str(path), "a CSV, TSV or Excel table"):
+        if not path.stat().st_size:
+            raise UserError(f"{path} is empty. Save the table again.")
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is over {MAX_BYTES // 10**6} MB, too large for a table of trials.")
         return _sheets(path) if path.suffix.lower() in _WORKBOOKS else _splittings(path)

@@ -60,6 +60,75 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(manifest, text):
     assert read_all(manifest(text)).content == read_all(manifest(CLEAN)).content
 
 
+@pytest.mark.parametrize(
+    ("columns", "first", "second"),
+    [
+        ("start_s,end_s", "0.5,1.5", "2,4"),
+        ("onset,duration", "0.5,1", "2,2"),
+        ("Start time,Stop (sec)", "0.5,1.5", "2,"),
+        ("start_s,duration_s,end_s", "0.5,1,1.5", "2,,4"),
+    ],
+)
+def test_times_are_read_under_their_usual_headings(manifest, columns, first, second):
+    dataset = read_all(manifest(f"file,subject,label,{columns}\neeg/a.edf,1,x,{first}\neeg/a.edf,1,y,{second}\n"))
+    for trial, expected in zip(dataset.trials, (RAMP[50:150], RAMP[200:]), strict=True):
+        np.testing.assert_allclose(trial.signal[1], expected, atol=0.01)
+    assert not dataset.notes
+
+
+@pytest.mark.parametrize(
+    ("columns", "times", "cause"),
+    [
+        ("start_s,end_s", "2,1", "ends at 1 s, not after its start"),
+        ("start_s,duration_s,end_s", "1,1,3", "a duration of 1 s, but runs from 1 to 3 s"),
+        ("onset_ms,duration_s", "500,1", "'onset_ms' but no start_s"),
+        ("strat_s,duration_s", "1,1", "'strat_s' but no start_s"),
+        ("onset,start", "1,2", "both 'onset' and 'start' could be start_s"),
+        ("onset,offset", "1,2", "'offset' could be the trial's start or its end"),
+    ],
+)
+def test_a_time_in_doubt_is_never_ignored(manifest, columns, times, cause):
+    assert cause in refusal(manifest(f"file,subject,label,{columns}\neeg/a.edf,1,x,{times}\n"))
+
+
+def test_trials_of_one_duration_have_as_many_samples(manifest):
+    rows = "".join(f"eeg/a.edf,1,x,{start},0.25\n" for start in (0.125, 0.375, 0.625, 1.005, 2.115))
+    trials = read_all(manifest("file,subject,label,start_s,duration_s\n" + rows)).trials
+    assert {trial.signal.shape[1] for trial in trials} == {25}
+
+
+def test_a_row_can_ask_for_a_baseline(manifest):
+    (trial,) = read_all(manifest("file,subject,label,start_s,baseline_s\neeg/a.edf,1,x,3,1.5\n")).trials
+    np.testing.assert_allclose(trial.baseline[1], RAMP[150:300], atol=0.01)
+
+
+def column_of(name, values):
+    rows = (f"eeg/a.edf,1,{n / 4},0.25,{value}\n" for n, value in enumerate(values))
+    return f"file,subject,start_s,duration_s,{name}\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("label", range(1, 10)), ("label", [1.5, 4, 7.25]), ("valence", [1, 5, 9]), ("label", [*range(5), "skipped"])],
+)
+def test_ratings_without_a_rule_are_refused_unless_they_are_classes(manifest, name, values):
+    message = refusal(manifest(column_of(name, values), target=name))
+    assert "data.threshold=" in message and "data.as_classes=true" in message
+    assert read_all(manifest(column_of(name, values), target=name, as_classes=True)).classes == list(map(str, values))
+
+
+def test_a_few_whole_numbers_are_classes(manifest):
+    labels = read_all(manifest(column_of("label", [3, 1, 2]))).labels
+    assert (labels.classes, labels.rule, labels.rated) == (("1", "2", "3"), "each number in label is a class", False)
+
+
+def test_one_sparse_file_does_not_cost_the_others_most_of_their_cap(manifest, tmp_path):
+    write_edf(tmp_path / "b.edf", np.tile(RAMP, (19, 1)), TEN_TWENTY, 100)
+    assert "Only 2 of 19 electrodes are in every recording" in refusal(manifest(CLEAN + "b.edf,02,sad,,\n"))
+    assert read_all(manifest(CLEAN + "b.edf,02,sad,,\n", electrodes=["cz", "FZ"])).catalog.electrodes == ("Fz", "Cz")
+    assert "a.edf. Choose from Cz, Fz" in refusal(manifest(CLEAN + "b.edf,02,sad,,\n", electrodes=["O1"]))
+
+
 def test_a_workbook_reads_as_a_csv_file(manifest, tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes come first"])

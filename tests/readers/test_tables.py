@@ -28,7 +28,7 @@ def path(tmp_path_factory):
     header=st.sampled_from([("file", "start_s"), (" FILE ", "Start (s)"), ("File", "start s")]),
     above=st.sampled_from([[], [["Study 2; spring, final"], []], [["sep=;"]]]),
     gap=st.sampled_from([[], [[]], [["", ""]]]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )
 def test_every_way_of_saving_gives_the_same_values(path, rows, separator, decimal_mark, header, above, gap, encoding):
     typed = [(name, str(start).replace(".", decimal_mark)) for name, start in rows]
@@ -36,6 +36,21 @@ def test_every_way_of_saving_gives_the_same_values(path, rows, separator, decima
     path.write_bytes(path.read_bytes().decode().encode(encoding))
     table = read_table(path, ["file", "start_s"])
     assert [*zip((row.cells["file"] for row in table.rows), table.numbers("start_s"), strict=True)] == rows
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["Ärger", "dégoût", "alegría"]),
+        ("gbk", ["积极", "中性", "消极"]),
+        ("utf-16", ["Ärger", "积极"]),
+        ("utf-8", ["喜", "哀"]),  # which look more like cp1252 to a detector
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_tables_are_read_in_the_encodings_that_spreadsheets_write(path, encoding, words, repeats):
+    path.write_bytes("".join(["file,label\r\n", *(f"a.edf,{word}\r\n" for word in repeats * words)]).encode(encoding))
+    assert [row.cells["label"] for row in read_table(path, ["label"]).rows] == repeats * words
 
 
 @given(st.binary(max_size=60) | st.text('ab,;"\n\r\0 1.', max_size=60).map(lambda t: f"a,b\n{t}".encode()))
@@ -53,10 +68,11 @@ def test_any_bytes_give_a_table_or_a_short_error(path, content):
         ("1,500 2,25", [1.5, 2.25]),
         ("1,200.5 1.500", [1200.5, 1.5]),
         ("1.200,5 1,500", [1200.5, 1.5]),
+        ("\N{MINUS SIGN}0,25 2\0", [-0.25, 2]),
     ],
 )
 def test_the_column_shows_which_mark_is_decimal(path, values, numbers):
-    path.write_text("a;b\n" + "".join(f"x;{value}\n" for value in values.split()))
+    path.write_text("a;b\n" + "".join(f"x;{value}\n" for value in values.split()), encoding="utf-8")
     assert read_table(path, ["a", "b"]).numbers("b") == numbers
 
 
@@ -72,6 +88,7 @@ def test_the_column_shows_which_mark_is_decimal(path, values, numbers):
         (b"a,b,B\nx,1,2\n", "two columns named 'b'"),
         (b"a,c\nx,1\n", "columns a, b. Found: a, c"),
         (b"a,b\n\n", "no rows"),
+        (b"", "is empty"),
         (b"a,b\n\x81\xff,1\n", "not text"),
     ],
 )
