@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import mne
 import numpy as np
 import pytest
@@ -184,3 +187,18 @@ def test_an_excluded_subject_needs_neither_a_file_nor_ratings(study):
     files = BOTH.replace("b_raw", "lost")
     reader = study(FILMS, files, RATINGS.replace("8,8", "x,x"), target="valence", threshold=5, exclude_subjects="p02")
     assert [trial.subject for trial in read_all(reader).trials] == 3 * ["01"]
+
+
+def test_the_manuals_tables_give_its_trials(experiment, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/own-data.md").read_text("utf-8")
+    for name, text in re.findall(r"`(\w+\.csv)`:\n\n```csv\n(.*?)```", page, re.DOTALL):
+        (tmp_path / name).write_text(text.replace(".vhdr", "_raw.fif").replace(",60,", ",6,"))
+    (tmp_path / "eeg").mkdir()
+    for name in ("p01", "p02"):
+        write_marked(
+            tmp_path / f"eeg/{name}_raw.fif", [(4, "Stimulus/S 11"), (15, "Stimulus/S 12"), (19, "Stimulus/S 99")]
+        )
+    monkeypatch.chdir(tmp_path)
+    dataset = read_all(experiment(*re.findall(r"emo_ssl.prepare (.*data.ratings=.*)", page)[0].split()).data)
+    assert (times(dataset), times(dataset, "baseline")) == (2 * [(4, 10), (15, 19)], 2 * [(1, 4), (12, 15)])
+    assert dataset.classes == 2 * ["high", "low"]
