@@ -36,12 +36,11 @@ from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.selection import check_exclusions, kept_electrodes
 from emo_ssl.readers.tables import Table, column_name, decimal_text, read_table
+from emo_ssl.readers.units import refuse_unequal_sizes
 
 MAX_CLASSES = 100
 MOST_CODES = 4  # whole numbers that pass for classes; the shortest usual rating scale has five
 MAX_CANDIDATE_TABLES = 100  # opened in search of the manifest, when the root is a folder
-
-_PLAUSIBLE_MICROVOLTS = (0.05, 50_000)  # the standard deviation of a typical electrode
 _RATING_NAME = re.compile("valence|arousal|dominance|liking|familiarity|(?<![a-z])(rating|score)")
 
 
@@ -75,14 +74,17 @@ class Manifest(FileReader, Reading, RatingRule):
             by_file[entry.file].append(entry)
         found: dict[int, list[Placed]] = {}
         files, rates, other_signals, electrodes, markers = {}, set(), set(), {}, {}
+        sizes = {}
         for file, own_rows in by_file.items():
             recording = self._open(file)
+            sizes[file] = recording.size
             found |= {id(row): trials_of(recording, row, kinds, targets) for row in own_rows}
             files[file] = recording.files
             rates.add(recording.sfreq)
             other_signals.update(recording.other_signals)
             electrodes[file] = set(kept_electrodes(self, list(recording.electrodes), str(file)))
             markers[own_rows[0].shown_as] = [marker.text for marker in recording.markers()] if kinds else []
+        refuse_unequal_sizes(sizes)
 
         shared, notes = _shared_electrodes(electrodes)
         if other_signals:
@@ -109,7 +111,7 @@ class Manifest(FileReader, Reading, RatingRule):
         recording = self._open(source.paths[0])
         for trial in source.details["trials"]:
             cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"])
-            yield Trial(**trial["identity"], **cut, notes=_unit_note(source, cut["signal"]))
+            yield Trial(**trial["identity"], **cut)
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         targets = self._targets({column for trial in annotations for column in trial})
@@ -254,12 +256,3 @@ def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], 
     if partial := sorted(every - shared):
         notes.append(f"Dropped electrodes that some recordings lack, as {sparsest.name}: {listing(partial, 40)}.")
     return tuple(sorted(shared, key=lambda name: (-positions([name])[0, 1], name))), notes
-
-
-def _unit_note(source: Source, signal: np.ndarray) -> tuple[str, ...]:
-    lowest, highest = _PLAUSIBLE_MICROVOLTS
-    with np.errstate(invalid="ignore"):
-        spread = np.median(signal.std(axis=1))
-    if 0 < spread < lowest or spread > highest:
-        return (f"{source.name} has an amplitude unlike EEG's. Check the unit in its header.",)
-    return ()

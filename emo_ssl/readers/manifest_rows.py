@@ -202,6 +202,6 @@ def _identifiers(table: Table, column: str) -> list[str]:
 
 def _locate(typed: PureWindowsPath, row: Row, folder: Path) -> Path:
     path = folder / os.path.expanduser(typed.as_posix())  # noqa: PTH111 - never raises
-    if not os.path.exists(path):  # noqa: PTH110 - never raises
+    if not os.path.lexists(path):
         raise UserError(f"{row.where}: {path} does not exist. Give paths relative to the table.")
-    return path.resolve()
+    return path.parent.resolve() / path.name  # a link keeps its name, which tells its format and its other files

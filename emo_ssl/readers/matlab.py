@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from emo_ssl.errors import UserError
-from emo_ssl.readers.checks import FETCH_AGAIN, parsing
+from emo_ssl.readers.checks import FETCH_AGAIN, parsing, truncated
 
+_HEADER_BYTES = 128
 _HDF5 = 2  # SciPy's major version number for MAT v7.3
 
 
@@ -21,6 +22,7 @@ class MatFile:
         from pymatreader import whosmat
 
         with self._parsing():
+            self._refuse_truncated()
             return {variable: shape for variable, shape, _ in whosmat(self.path)}
 
     def load(self, variable: str) -> Any:
@@ -30,15 +32,26 @@ class MatFile:
         from scipy.io.matlab import matfile_version
 
         with self._parsing(), self.path.open("rb") as file:
+            self._refuse_truncated()
             if matfile_version(file)[0] == _HDF5:
                 content = read_mat(self.path, variable_names=[variable])
             else:  # read_mat would copy every array, doubling DREAMER's 2 GB
                 content = loadmat(file, variable_names=[variable], simplify_cells=True)
         if variable not in content:
-            raise UserError(
-                f"{self.name} has no variable '{variable}': it is truncated or is another file. {FETCH_AGAIN}"
-            )
+            raise UserError(f"{self.name} has no variable '{variable}': it is another file. {FETCH_AGAIN}")
         return content[variable]
+
+    def _refuse_truncated(self) -> None:
+        """SciPy lists the variables that begin before the end without a word. Each states its length."""
+        size = self.path.stat().st_size
+        with self.path.open("rb") as file:
+            head = file.read(_HEADER_BYTES)
+            end = _HEADER_BYTES if head.startswith(b"MATLAB") else 0
+            while head.endswith(b"\0\1IM") and end < size:  # version 5, little-endian
+                file.seek(end + 4)
+                end += 8 + int.from_bytes(file.read(4), "little")
+        if end > size:
+            raise truncated(self.name, "it ends within a variable")
 
     def _parsing(self) -> AbstractContextManager[None]:
         return parsing(self.name, "a MAT file")

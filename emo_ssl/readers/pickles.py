@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from emo_ssl.errors import UserError
-from emo_ssl.readers.checks import parsing
+from emo_ssl.readers.checks import parsing, truncated
 
 LONGEST_NAME = 255  # bytes
 
@@ -93,12 +93,24 @@ def read_arrays(path: Path) -> dict[str, Any]:
     with parsing(str(path), "a pickled dictionary of arrays"), path.open("rb") as file:
         try:
             content = _ArrayUnpickler(file).load()
-        except _Forbidden as found:
+        except Exception as error:
+            if _lacks_its_end(file):
+                raise truncated(path, "it lacks the mark that ends a pickle") from None
+            if not isinstance(error, _Forbidden):
+                raise
             raise UserError(
-                f"{path} holds {found}, and only arrays of numbers are accepted. "
+                f"{path} holds {error}, and only arrays of numbers are accepted. "
                 "Nothing in it was run. Get the file from a source you trust."
             ) from None
         return {
             key.decode() if isinstance(key, bytes) else key: value.array if isinstance(value, _Array) else value
             for key, value in content.items()
         }
+
+
+def _lacks_its_end(file: BinaryIO) -> bool:
+    file.seek(0)
+    if not file.read(2).startswith((pickle.PROTO, pickle.MARK + pickle.DICT)):
+        return False
+    file.seek(-1, 2)
+    return file.read() != pickle.STOP

@@ -1,112 +1,130 @@
-"""Continuous recordings in any format that MNE opens."""
+"""The one place that opens a recording, whatever its format, for training and for prediction."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from emo_ssl.dsp.electrodes import label
 from emo_ssl.dsp.quiet import quiet_mne
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.channels import sort_channels
-from emo_ssl.readers.checks import FETCH_AGAIN, parsing
+from emo_ssl.readers.checks import parsing
+from emo_ssl.readers.events import Marker
+from emo_ssl.readers.formats.clock import Clock
+from emo_ssl.readers.formats.contents import StatedUnit
+from emo_ssl.readers.formats.opening import open_file, open_object
 from emo_ssl.readers.reading import Reading
+from emo_ssl.readers.units import Size, judge_units, measure
 
-_EDF_FAMILY = (".edf", ".bdf")
 AS_RECORDED = Reading()
 Span = tuple[int, int]  # a first sample, and the one after the last
-
-
-class Marker(NamedTuple):
-    """An annotation, or a trigger on a stimulus channel."""
-
-    text: str  # a trigger's is its number
-    start: int  # samples
-    stop: int
+_MEASURED_SECONDS = 9  # spread over the file, to tell how large its signal is
 
 
 class Recording:
-    """An opened file. Samples are read only on request."""
+    """An opened file. Beyond a few seconds that check its units, samples are read on request if the format allows."""
 
     def __init__(self, path: Path, raw: Any = None, reading: Reading = AS_RECORDED, **mne_options: object) -> None:
-        """With `raw`, an mne Raw that is already open, `path` only names it."""
-        import mne
-
+        """With `raw`, an mne Raw or Epochs that is already open, `path` only names it."""
         self.path = path
-        is_edf = path.suffix.lower() in _EDF_FAMILY
-        if is_edf:
-            mne_options["encoding"] = "latin1"  # an annotation's wording must not fail the file
         with self._parsing():
-            self._raw = mne.io.read_raw(path, **mne_options) if raw is None else raw
-            self.sfreq = float(self._raw.info["sfreq"])
-            self.n_samples = int(self._raw.n_times)
-            if is_edf:
-                self._refuse_short_edf()
-        self.electrodes, self.other_signals = sort_channels(path, self._raw.info, reading)
+            self._contents = open_file(path, reading.sfreq, **mne_options) if raw is None else open_object(raw)
+        info = self._contents.info
+        self.sfreq = float(reading.sfreq or info["sfreq"])
+        self.n_samples = self._contents.n_samples
+        self._speed = self.sfreq / info["sfreq"]  # 1 unless the header's rate is overruled
+        self._clock = self._contents.clock or Clock.steady(info["sfreq"])
+        self.electrodes, self.other_signals = sort_channels(path, info, reading)
+        self.other_signals += self._contents.unread
+        self._gains, self.size = self._judge_units(reading.unit)
 
     @property
     def files(self) -> tuple[Path, ...]:
-        """The file itself, then any that hold its samples, as BrainVision's .eeg does."""
-        return tuple(dict.fromkeys([self.path, *(Path(name).resolve() for name in self._raw.filenames if name)]))
+        """The file itself, then any that hold its samples or markers, as BrainVision's .eeg and .vmrk do."""
+        others = (file.resolve() for file in self._contents.files)
+        return tuple(dict.fromkeys([self.path, *(file for file in others if file != self.path.resolve())]))
 
     def microvolts(self, electrodes: Sequence[str], start: int = 0, stop: int | None = None) -> np.ndarray:
         """(electrodes, samples) between two sample indices."""
         if absent := [name for name in electrodes if name not in self.electrodes]:
             raise UserError(f"{self.path} lacks the electrodes {listing(absent)}. Use a complete recording.")
-        return 1e6 * self.channels([self.electrodes[name] for name in electrodes], start, stop)
+        indices = [self.electrodes[name] for name in electrodes]
+        signal = self.channels(indices, start, stop)
+        signal *= self._gains[indices, None]
+        return signal
 
     def channels(self, indices: Sequence[int], start: int = 0, stop: int | None = None) -> np.ndarray:
-        """(channels, samples) in MNE's units. Negative indices count from the last channel."""
-        picks = np.arange(len(self._raw.ch_names))[list(indices)]
+        """(channels, samples) as the format's reader gives them. Negative indices count from the last channel."""
+        picks = np.arange(self._contents.info["nchan"])[list(indices)]
         with self._parsing():
-            return self._raw.get_data(picks, start, stop)
+            return np.require(self._contents.read(picks, start, stop), requirements="O")  # never a Raw's own memory
 
     @property
     def bad_electrodes(self) -> tuple[str, ...]:
         """Those that the file marks as bad."""
-        names, bads = self._raw.ch_names, self._raw.info["bads"]
+        names, bads = self._contents.info.ch_names, self._contents.info["bads"]
         return tuple(electrode for electrode, index in self.electrodes.items() if names[index] in bads)
 
     @property
     def passband(self) -> tuple[float, float]:
         """Hz: the filters that the header names."""
-        return self._raw.info["highpass"], self._raw.info["lowpass"]
+        info = self._contents.info
+        lowpass = min(info["lowpass"], self._contents.lowpass)
+        return info["highpass"], self.sfreq / 2 if lowpass >= info["sfreq"] / 2 else min(lowpass, self.sfreq / 2)
 
     def sample_at(self, seconds: float) -> int:
-        """The sample that was recorded this long after the first."""
-        return round(seconds * self.sfreq)
+        """The sample that was recorded this long after the first, or the next one if the recording was paused then."""
+        return self._clock.sample_at(seconds * self._speed)
+
+    def seconds_at(self, sample: int) -> float:
+        """How long after the first this sample was recorded, pauses included."""
+        return self._clock.seconds_at(sample) / self._speed
 
     def markers(self) -> list[Marker]:
-        """In time order, without those that mark bad data or discontinuities."""
-        return [marker for marker in self._annotations() if not _marks_bad_data(marker)]
+        """Annotations and triggers in time order, without those that mark bad data or discontinuities."""
+        return [marker for marker in self._events if not marker.is_bad]
 
     def bad_spans(self) -> list[Span]:
         """Stretches that are marked as bad. An empty one is a discontinuity, which no window may span."""
-        return [(marker.start, marker.stop) for marker in self._annotations() if _marks_bad_data(marker)]
+        spans = {(event.start, event.start if event.is_join else event.stop) for event in self._events if event.is_bad}
+        return sorted(span for span in spans if span[1] > 0 and span[0] < self.n_samples)
 
-    def _annotations(self) -> list[Marker]:
-        marks = self._raw.annotations
-        edges = (marks.onset - self._raw.first_time + [0 * marks.duration, marks.duration]) * self.sfreq
-        return list(map(Marker, marks.description, *edges.round().clip(0, self.n_samples).astype(int).tolist()))
+    @cached_property
+    def _events(self) -> list[Marker]:
+        with self._parsing():
+            triggers = self._contents.triggers()
+        annotated = {event[:2] for event in self._contents.events}
+        events = [*self._contents.events, *(trigger for trigger in triggers if trigger[:2] not in annotated)]
+        within = [
+            Marker(text, *(min(max(edge, 0), self.n_samples) for edge in (start, stop)))
+            for text, start, stop in events
+            if stop >= 0
+        ]
+        return sorted(within, key=lambda event: event.start)
 
-    def _refuse_short_edf(self) -> None:
-        """MNE takes the length from the file's size, so a download that broke off would pass unnoticed."""
-        with self.path.open("rb") as file:
-            header = file.read(252).replace(b"\0", b" ")
-        promised_s = int(header[236:244]) * float(header[244:252])  # negative if the recorder never said
-        if round(promised_s * self.sfreq) > self.n_samples:
-            raise UserError(
-                f"{self.path} is truncated: it holds {self.n_samples / self.sfreq:g} s "
-                f"of the {promised_s:g} s in its header. {FETCH_AGAIN}"
-            )
+    def _judge_units(self, given: str | None) -> tuple[np.ndarray, Size]:
+        """What turns each channel into microvolts, and the size of a typical electrode's signal in them."""
+        indices = list(self.electrodes.values())
+        stated = [self._contents.units.get(index, StatedUnit("V")) for index in indices]
+        scales = np.array([unit.scale for unit in stated])
+        length = min(max(round(self.sfreq), 2), self.n_samples)
+        starts = np.linspace(0, self.n_samples - length, min(_MEASURED_SECONDS, self.n_samples // length)).astype(int)
+        bad = [event for event in self._contents.events if event.is_bad and not event.is_join]
+        clean = [start for start in starts if not any(b.start < start + length and start < b.stop for b in bad)]
+        pieces = np.stack([self.channels(indices, start, start + length) for start in clean or starts])
+        pieces[:, [name in self.bad_electrodes for name in self.electrodes]] = 0  # as flat ones, these have no say
+        size = measure(pieces / scales[:, None], self.sfreq)
+        units = judge_units(self.path, list(map(label, self.electrodes)), [unit.text for unit in stated], size, given)
+        gains = np.ones(self._contents.info["nchan"])
+        gains[indices] = units / scales
+        return gains, size.typical(units)
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
-        with parsing(str(self.path), "a recording that MNE reads", quote_library=True), quiet_mne():
+        with parsing(str(self.path), "a recording of the format that its name says", quote_library=True), quiet_mne():
             yield
-
-
-def _marks_bad_data(marker: Marker) -> bool:
-    return marker.text.lower().startswith(("bad", "edge"))

@@ -58,7 +58,7 @@ class SEED(FileReader):
         if absent := [clip for clip in range(1, N_CLIPS + 1) if clip not in variables]:
             raise UserError(
                 f"{file.name} has no {self.features or 'signals'} for clips {listing(absent)}: "
-                f"it is truncated or is another file. {FETCH_AGAIN}"
+                f"it is incomplete or is another file. {FETCH_AGAIN}"
             )
         shape = (len(caps.SEED), "steps", len(BANDS)) if self.features else (len(caps.SEED), "samples")
         for clip, code in enumerate(source.details["codes"], start=1):

@@ -78,7 +78,8 @@ def test_a_truncated_or_wrong_file_is_named(tmp_path, reader):
         file.write_bytes(content)
         message = refusal(reader(root=tmp_path))
         assert ("<participant 1>_d.mat" if reader is MPED else file.name) in message
-        assert "truncated" in message
+        if content:
+            assert ("is truncated" in message) == whole.startswith(content)
 
 
 @pytest.mark.parametrize("reader", WRITERS)

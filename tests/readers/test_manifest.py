@@ -178,7 +178,7 @@ def test_any_column_can_be_the_target_of_the_same_sources(manifest):
         ("01,sad", ",sad", "row 2 has no subject"),
         ("01,sad", "1,sad", "row 3: subject '01' may or may not be the '1'"),
         ("a.edf,01,sad", "b.edf,01,sad", "b.edf does not exist"),
-        ("eeg/a.edf,01,sad", "trials.csv,01,sad", "trials.csv is truncated or is not a recording"),
+        ("eeg/a.edf,01,sad", "trials.csv,01,sad", "trials.csv is not a recording"),
         ("1.5,2", "1.4,2", "row 3 and row 2 list the same recording twice"),
         ("eeg/a.edf,01,sad,0,1.5", "./eeg/../eeg/a.edf,02,sad,,", "list the same recording twice"),
         ("1.5,2", "1.5,2000", "row 3 reaches 2001.5 s, but a.edf ends at 4 s"),
@@ -221,8 +221,3 @@ def test_a_truncated_fif_file_is_refused(manifest, tmp_path, kept):
     path = write_fif(tmp_path / "b_raw.fif", np.ones((2, 2000)), ["Cz", "Fz"])
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     assert "b_raw.fif is truncated" in refusal(manifest("file,subject,label\nb_raw.fif,1,x\n"))
-
-
-def test_a_missing_unit_is_pointed_out(manifest, tmp_path):
-    write_edf(tmp_path / "b.edf", RAMP[None], ["Cz"], 100, unit="")
-    assert "b.edf has an amplitude unlike EEG's" in read_all(manifest("file,subject,label\nb.edf,1,x\n")).notes
