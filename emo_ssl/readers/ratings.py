@@ -1,10 +1,10 @@
 """From ratings on a scale to classes."""
 
 from collections.abc import Sequence
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import ValidationError, ValidationInfo, field_validator, model_validator
 
 from emo_ssl.readers.base import Annotations, Labels
 from emo_ssl.settings import Settings
@@ -22,6 +22,15 @@ class RatingRule(Settings):
     threshold: Threshold | None = None
     ties: Literal["low", "high", "drop"] = "low"  # on a short scale this can swap the majority class
     neutral: tuple[float, float] | None = None  # ratings from the first to the second, inclusive, are left out
+
+    @field_validator("threshold", "neutral", mode="wrap")
+    @classmethod
+    def _name_the_forms(cls, value: Any, validate: Any, info: ValidationInfo) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            forms = "a rating, or median" if info.field_name == "threshold" else "two ratings, such as [4,6]"
+            raise ValueError(f"give {forms}.") from None
 
     @model_validator(mode="after")
     def _band_holds_threshold(self) -> Self:

@@ -56,8 +56,10 @@ def test_a_neutral_band_is_left_out_with_its_ends(threshold):
     assert labels.rule.endswith("; ratings from 4 to 6 are left out")
 
 
-@pytest.mark.parametrize(("neutral", "cause"), [((6, 4), "lower rating first"), ((2, 3), "5, lies outside")])
-def test_a_band_that_contradicts_the_threshold_is_refused(neutral, cause):
+@pytest.mark.parametrize(
+    ("neutral", "cause"), [(5, "two ratings"), ((6, 4), "lower rating first"), ((2, 3), "5, lies outside")]
+)
+def test_a_band_that_makes_no_sense_is_refused(neutral, cause):
     with pytest.raises(ValueError, match=cause):
         RatingRule(threshold=5, neutral=neutral)
 
