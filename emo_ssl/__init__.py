@@ -14,7 +14,7 @@ _MODULES = {
     "inference.model": ["Model"],
     "data.datamodules": [
         *("DEAPDataModule", "DREAMERDataModule", "SEEDDataModule", "MPEDDataModule"),
-        *("ManifestDataModule", "SyntheticDataModule"),
+        *("ManifestDataModule", "BIDSDataModule", "SyntheticDataModule"),
     ],
 }
 _HOME = {name: module for module, names in _MODULES.items() for name in names}

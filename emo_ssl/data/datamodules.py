@@ -16,6 +16,7 @@ from emo_ssl.data.task import Task
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Reader
+from emo_ssl.readers.bids import BIDS
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
 from emo_ssl.readers.manifest import Manifest
@@ -97,6 +98,10 @@ class MPEDDataModule(EEGDataModule):
 
 class ManifestDataModule(EEGDataModule):
     reader_class = Manifest
+
+
+class BIDSDataModule(EEGDataModule):
+    reader_class = BIDS
 
 
 class SyntheticDataModule(EEGDataModule):

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from emo_ssl.dsp import filters
-from emo_ssl.dsp.electrodes import canonical_name
+from emo_ssl.dsp.electrodes import chosen_electrode, labels
 from emo_ssl.dsp.entropy import differential_entropy
 from emo_ssl.dsp.ica import find_artefacts
 from emo_ssl.dsp.preprocessing import Preprocessing
-from emo_ssl.errors import UserError, did_you_mean
+from emo_ssl.errors import UserError
 
 SILENT_MICROVOLTS = 1e-6  # what rounding leaves of a constant
 
@@ -83,7 +83,7 @@ def _require_finite(signal: np.ndarray, electrodes: Sequence[str]) -> None:
         raise UserError("it is empty. Leave the trial out.")
     finite = np.isfinite(signal).reshape(len(signal), -1).all(axis=1)
     if not finite.all():
-        names = ", ".join(np.asarray(electrodes)[~finite][:5])
+        names = ", ".join(np.asarray(labels(electrodes))[~finite][:5])
         raise UserError(f"it has NaN or infinite samples ({names}). Repair them, or leave the trial out.")
 
 
@@ -108,10 +108,7 @@ def _referenced(signal: np.ndarray, electrodes: Sequence[str], settings: Preproc
 
 
 def _row_of(name: str, electrodes: Sequence[str]) -> int:
-    canonical = canonical_name(name)
-    if canonical is None or canonical not in electrodes:
-        raise UserError(f"preprocessing.reference names '{name}'. {did_you_mean(name, electrodes)}")
-    return electrodes.index(canonical)
+    return electrodes.index(chosen_electrode(name, electrodes, "preprocessing.reference"))
 
 
 def _crop(signal: np.ndarray, settings: Preprocessing) -> tuple[np.ndarray, float]:

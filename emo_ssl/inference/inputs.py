@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from emo_ssl.dsp.electrodes import canonical_name
+from emo_ssl.dsp.electrodes import canonical_name, labels
 from emo_ssl.dsp.interpolation import interpolation_matrix
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
@@ -71,9 +71,9 @@ class _Opener:
             path = Path(data).expanduser()
             if not path.exists():
                 raise UserError(f"{path} does not exist. Check the path.")
-            yield from self._listed(path) if path.suffix.lower() in _TABLES else self._cut(Recording(path), cut)
+            yield from self._listed(path) if path.suffix.lower() in _TABLES else self._cut(self._open(path), cut)
         elif isinstance(data, mne.io.BaseRaw):
-            yield from self._cut(Recording(Path(name), data), cut)
+            yield from self._cut(self._open(Path(name), data), cut)
         elif isinstance(data, mne.BaseEpochs):
             for number, epoch in enumerate(data.get_data(verbose="error"), 1):
                 yield from self.trials(mne.io.RawArray(epoch, data.info, verbose="error"), cut, f"epoch {number}")
@@ -87,6 +87,9 @@ class _Opener:
                 f"Cannot score this {type(data).__name__}. Give an mne Raw or Epochs, a path, "
                 "an array of ([trials,] electrodes, samples), or a list of these."
             )
+
+    def _open(self, path: Path, raw: Any = None) -> Recording:
+        return Recording(path, raw, cap=self.card.electrodes)
 
     def _as_raw(self, array: np.ndarray) -> Any:
         import mne
@@ -103,7 +106,7 @@ class _Opener:
 
     def _listed(self, manifest: Path) -> Iterator[NewTrial]:
         for entry in read_entries(read_table(manifest, REQUIRED)):
-            recording = Recording(entry.file)
+            recording = self._open(entry.file)
             trial = _trial(recording, self._on_cap(recording), stretch_of(recording, entry))
             label = entry.annotations.get("label")
             yield replace(trial, recording=entry.shown_as, subject=entry.subject, session=entry.session, label=label)
@@ -119,7 +122,7 @@ class _Opener:
 
     def _on_cap(self, recording: Recording) -> Callable[[int, int], np.ndarray]:
         wanted, present = self.card.electrodes, list(recording.electrodes)
-        missing = [name for name in wanted if name not in present]
+        missing = labels(name for name in wanted if name not in present)
         if not missing:
             return partial(recording.microvolts, wanted)
         if len(missing) > MOST_MISSING * len(wanted):

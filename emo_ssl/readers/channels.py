@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from emo_ssl.dsp.electrodes import canonical_name, find_electrode, is_site, label, label_key, positions
+from emo_ssl.dsp.electrodes import canonical_name, find_electrode, is_site, label, label_key, labels, positions
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.montages import LANDMARKS, Montage, Points, load_montage, montage_of, sites_among
@@ -30,12 +30,12 @@ Names = dict[int, str]  # by channel index
 
 
 def sort_channels(
-    path: Path, info: Any, reading: Reading, cap: Sequence[str] = (), points: Points | None = None
+    path: Path, info: Any, reading: Reading, cap: Sequence[str] = (), points: Callable[[], Points] = dict
 ) -> tuple[dict[str, int], list[str]]:
     """From an mne Info: each electrode's channel index by its canonical name, and the other signals' names.
 
     cap: the electrodes that are wanted, such as a saved model's. They lend their positions to channels of their labels.
-    points: positions that were stored beside the file, by channel name
+    points: reads any positions that were stored beside the file, by channel name
     """
     typed = {index: info.ch_names[index] for index, kind in enumerate(info.get_channel_types()) if kind == "eeg"}
     names = _scalp_channels(_plain(typed))
@@ -69,7 +69,7 @@ def _plain(typed: Names) -> Names:
     """Without the numbers that MNE adds to repeated names, a BioSemi box's number, or a reference that most share."""
     repeated = {name[:-2] for name in typed.values() if name.endswith("-0") and f"{name[:-2]}-1" in typed.values()}
     names = {}
-    for index, name in typed.items():
+    for index, name in zip(typed, labels(typed.values()), strict=True):
         stem = name.rpartition("-")[0]
         names[index] = stem if stem in repeated else re.sub(r"^1-(?=[A-Za-z]+\d)", "", name)
     pairs = {
@@ -111,9 +111,11 @@ def _as_listed(path: Path, typed: Names, names: Names, listed: Sequence[str]) ->
     )
 
 
-def _stored(path: Path, info: Any, names: Names, others: Names, points: Points | None) -> Montage:
+def _stored(path: Path, info: Any, names: Names, others: Names, beside: Callable[[], Points]) -> Montage:
     """From the file's own positions, where these place a channel that is no 10-05 site."""
-    points = dict(points or {channel["ch_name"]: channel["loc"][:3] for channel in info["chs"]})
+    if not any(map(_is_like_eeg, others.values())) and len(others) <= len(names) / 2:
+        return {}
+    points = beside() or {channel["ch_name"]: channel["loc"][:3] for channel in info["chs"]}
     if not any(np.nan_to_num(points.get(info.ch_names[index], 0)).any() for index in others):
         return {}
     landmarks = {name: xyz for name, xyz in points.items() if name in LANDMARKS}

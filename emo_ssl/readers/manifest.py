@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import model_validator
 
-from emo_ssl.dsp.electrodes import positions
+from emo_ssl.dsp.electrodes import is_site, labels, positions
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
@@ -74,9 +74,10 @@ class Manifest(FileReader, Reading, RatingRule):
             by_file[entry.file].append(entry)
         found: dict[int, list[Placed]] = {}
         files, rates, other_signals, electrodes, markers = {}, set(), set(), {}, {}
-        sizes = {}
+        sizes, first_placed = {}, list[str]()  # of positions measured on each head, the first stand for all
         for file, own_rows in by_file.items():
-            recording = self._open(file)
+            recording = self._open(file, (*(self.electrodes or ()), *first_placed))
+            first_placed = first_placed or [name for name in recording.electrodes if not is_site(name)]
             sizes[file] = recording.size
             found |= {id(row): trials_of(recording, row, kinds, targets) for row in own_rows}
             files[file] = recording.files
@@ -108,7 +109,7 @@ class Manifest(FileReader, Reading, RatingRule):
         return Catalog(sources, shared, min(rates), notes=(*notes, *table_notes), subjects=subjects)
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
-        recording = self._open(source.paths[0])
+        recording = self._open(source.paths[0], catalog.electrodes)
         for trial in source.details["trials"]:
             cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"])
             yield Trial(**trial["identity"], **cut)
@@ -148,8 +149,8 @@ class Manifest(FileReader, Reading, RatingRule):
         self._check_numbers(replace(table, rows=kept))
         return entries, misspelt_columns(table)
 
-    def _open(self, file: Path) -> Recording:
-        return Recording(file, reading=self)
+    def _open(self, file: Path, cap: Sequence[str] = ()) -> Recording:
+        return Recording(file, reading=self, cap=cap)
 
     def _table(self) -> Table:
         root = self.existing_root()
@@ -244,15 +245,16 @@ def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], 
     sparsest = min(by_file, key=lambda file: len(by_file[file]))
     if not shared:
         raise UserError(
-            f"No electrode is in every recording: {sparsest} has only {listing(sorted(by_file[sparsest]))}. "
+            f"No electrode is in every recording: {sparsest} has only {listing(sorted(labels(by_file[sparsest])))}. "
             "List recordings from different caps in separate manifests."
         )
     if 2 * len(shared) < max(map(len, by_file.values())):
         raise UserError(
             f"Only {len(shared)} of {len(every)} electrodes are in every recording, since {sparsest} has "
-            f"{len(by_file[sparsest])}. Leave that file out, or pass data.electrodes=[{','.join(sorted(shared))}]."
+            f"{len(by_file[sparsest])}. Leave that file out, or pass "
+            f"data.electrodes=[{','.join(sorted(labels(shared)))}]."
         )
     notes = []
-    if partial := sorted(every - shared):
+    if partial := sorted(labels(every - shared)):
         notes.append(f"Dropped electrodes that some recordings lack, as {sparsest.name}: {listing(partial, 40)}.")
     return tuple(sorted(shared, key=lambda name: (-positions([name])[0, 1], name))), notes

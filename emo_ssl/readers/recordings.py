@@ -29,8 +29,18 @@ _MEASURED_SECONDS = 9  # spread over the file, to tell how large its signal is
 class Recording:
     """An opened file. Beyond a few seconds that check its units, samples are read on request if the format allows."""
 
-    def __init__(self, path: Path, raw: Any = None, reading: Reading = AS_RECORDED, **mne_options: object) -> None:
-        """With `raw`, an mne Raw or Epochs that is already open, `path` only names it."""
+    def __init__(
+        self,
+        path: Path,
+        raw: Any = None,
+        reading: Reading = AS_RECORDED,
+        cap: Sequence[str] = (),
+        **mne_options: object,
+    ) -> None:
+        """With `raw`, an mne Raw or Epochs that is already open, `path` only names it.
+
+        cap: the electrodes that are wanted, which lend their positions to the channels with their labels
+        """
         self.path = path
         with self._parsing():
             self._contents = open_file(path, reading.sfreq, **mne_options) if raw is None else open_object(raw)
@@ -39,7 +49,7 @@ class Recording:
         self.n_samples = self._contents.n_samples
         self._speed = self.sfreq / info["sfreq"]  # 1 unless the header's rate is overruled
         self._clock = self._contents.clock or Clock.steady(info["sfreq"])
-        self.electrodes, self.other_signals = sort_channels(path, info, reading)
+        self.electrodes, self.other_signals = self._sorted_channels(info, reading, cap)
         self.other_signals += self._contents.unread
         self._gains, self.size = self._judge_units(reading.unit)
 
@@ -52,7 +62,9 @@ class Recording:
     def microvolts(self, electrodes: Sequence[str], start: int = 0, stop: int | None = None) -> np.ndarray:
         """(electrodes, samples) between two sample indices."""
         if absent := [name for name in electrodes if name not in self.electrodes]:
-            raise UserError(f"{self.path} lacks the electrodes {listing(absent)}. Use a complete recording.")
+            raise UserError(
+                f"{self.path} lacks the electrodes {listing(map(label, absent))}. Use a complete recording."
+            )
         indices = [self.electrodes[name] for name in electrodes]
         signal = self.channels(indices, start, stop)
         signal *= self._gains[indices, None]
@@ -106,6 +118,9 @@ class Recording:
             if stop >= 0
         ]
         return sorted(within, key=lambda event: event.start)
+
+    def _sorted_channels(self, info: Any, reading: Reading, cap: Sequence[str]) -> tuple[dict[str, int], list[str]]:
+        return sort_channels(self.path, info, reading, cap)
 
     def _judge_units(self, given: str | None) -> tuple[np.ndarray, Size]:
         """What turns each channel into microvolts, and the size of a typical electrode's signal in them."""

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from emo_ssl.dsp.electrodes import canonical_name
+from emo_ssl.dsp.electrodes import find_electrode, labels
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing, name_key, natural_key
 from emo_ssl.readers.base import Catalog, Reader, Source, Trial
@@ -46,11 +46,11 @@ def kept_electrodes(reader: Reader, present: Sequence[str], where: str = "the da
     """In the order of `present`, so that the order in which they were typed changes no result."""
     if reader.electrodes is None:
         return tuple(present)
-    spelling = {name.casefold(): name for name in present}
-    named = {typed: spelling.get(typed.casefold()) or canonical_name(typed) for typed in reader.electrodes}
+    named = {typed: find_electrode(typed, present) for typed in reader.electrodes}
     if absent := [typed for typed, name in named.items() if name not in present]:
         raise UserError(
-            f"data.electrodes names {listing(absent)}, which is not in {where}. Choose from {listing(present, 70)}."
+            f"data.electrodes names {listing(absent)}, which is not in {where}. "
+            f"Choose from {listing(labels(present), 70)}."
         )
     return tuple(name for name in present if name in named.values())
 

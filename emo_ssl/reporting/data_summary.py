@@ -12,6 +12,7 @@ from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.neighbours import MIN_ELECTRODES, Neighbours, compare_readings
 from emo_ssl.data.quality import Quality
 from emo_ssl.data.store import Store
+from emo_ssl.dsp.electrodes import label
 from emo_ssl.names import listing
 
 WARNING = "yellow"
@@ -86,11 +87,11 @@ def _show_faults(store: Store, quality: Quality) -> None:
         for electrode in worst[:MOST_LISTED]:
             subjects = store.trials["subject"][found[:, electrode]].unique()
             say(
-                f"  {store.electrodes[electrode]} in {_count(n_trials[electrode], 'trial')} "
+                f"  {label(store.electrodes[electrode])} in {_count(n_trials[electrode], 'trial')} "
                 f"of subject{'s' * (len(subjects) > 1)} {listing(subjects)}"
             )
         if len(worst) > MOST_LISTED:
-            say(f"  and {listing(store.electrodes[electrode] for electrode in worst[MOST_LISTED:])}")
+            say(f"  and {listing(label(store.electrodes[electrode]) for electrode in worst[MOST_LISTED:])}")
 
 
 def _show_neighbours(neighbours: Neighbours | None) -> None:

@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
+from emo_ssl import Model
+from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import distances, find_electrode, labels, nearest_sites, positions
 from emo_ssl.dsp.ica import find_artefacts
@@ -19,7 +21,9 @@ from emo_ssl.methods.region_transformer.regions import anatomical_regions
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.montages import montage_of
 from emo_ssl.readers.reading import Reading
+from emo_ssl.training.driver import run_experiment
 from tests.dsp.heads import Head
+from tests.layouts import write_edf
 
 CAP = list(caps.TEN_TWENTY)
 EGI = [*(f"E{n}" for n in range(1, 129)), "Cz"]
@@ -177,3 +181,25 @@ def test_blinks_are_found_and_electrodes_interpolated_on_a_dense_cap():
     wanted = ["C3", "P3", "Fz"]
     expected = np.exp(-((distances(wanted, ["C3"]) / 0.08) ** 2))
     np.testing.assert_allclose(interpolation_matrix(wanted, cap) @ field, expected, atol=0.05)
+
+
+def test_a_saved_model_needs_no_file_of_positions(tmp_path):
+    rng, rows = np.random.default_rng(0), ["file,subject,label"]
+    for number in range(8):
+        signal = rng.normal(0, 10, (19, 512))
+        signal[:3] *= 1 + number % 2
+        rows.append(f"{write_edf(tmp_path / f'{number}.edf', signal, NUMBERED, 128)},{number // 2},{'ab'[number % 2]}")
+    (tmp_path / "trials.csv").write_text("\n".join(rows))
+    montage = tmp_path / "cap.sfp"
+    montage.write_text("\n".join(f"E{n} {x} {y} {z}" for n, (x, y, z) in enumerate(positions(CAP), 1)))
+    places = {"data.root": "trials.csv", "data.montage": "cap.sfp", "output_dir": "run", "cache_dir": "cache"}
+    settings = ["method=de_linear", "data=manifest", "protocol=train_all", "logger=none"]
+    run_experiment(compose_experiment(*settings, *(f"{key}={tmp_path / name}" for key, name in places.items())))
+    montage.unlink()
+
+    model = Model.load(tmp_path / "run")
+    from_file = model(tmp_path / "7.edf").probabilities
+    assert from_file.mean(axis=0).argmax() == 1
+    in_order = [find_electrode(name, model.card.electrodes) for name in NUMBERED]
+    np.testing.assert_allclose(model(signal, electrodes=in_order, sfreq=128).probabilities, from_file, atol=0.01)
+    assert "lacks E19: interpolated" in " ".join(model(signal[:-1], electrodes=NUMBERED[:-1], sfreq=128).notes)

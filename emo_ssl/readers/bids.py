@@ -1,0 +1,196 @@
+"""A dataset in the Brain Imaging Data Structure, whose sidecars take the place of a manifest."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, field_validator
+
+from emo_ssl.errors import UserError, did_you_mean
+from emo_ssl.names import listing, name_key, natural_key
+from emo_ssl.readers.bids_files import BIDSFile, BIDSRecording, Event, fetched
+from emo_ssl.readers.cells import annotations_of, category
+from emo_ssl.readers.manifest import Manifest
+from emo_ssl.readers.manifest_rows import Entry, numbered
+from emo_ssl.readers.markers import end_of
+from emo_ssl.readers.recordings import Recording
+from emo_ssl.readers.tables import column_name, read_table
+
+_EXTENSIONS = (".edf", ".bdf", ".vhdr", ".set", ".fif")
+_STIMULUS_COLUMNS = ("stimulus", "stim_file")
+_ROUNDING_S = 1e-3
+_GIVE_DURATION = "Give one with data.duration_s=SECONDS, or data.duration_s=next for until the next event."
+
+Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str | int) else names)]
+LeftOut = defaultdict[str, Counter[str]]  # by cause: how many of each kind
+
+
+class BIDS(Manifest):
+    target: str = "trial_type"  # a column of events.tsv, participants.tsv or sessions.tsv, or an entity such as task
+    task: Names | None = None
+    sessions: Names | None = None
+    events: Names | None = None  # the types that are trials; by default all that last. With none, each file is one
+    stimulus: str | None = None  # the column that names it
+    duration_s: PositiveFloat | Literal["next"] | None = None  # in place of the events' own
+    baseline_s: NonNegativeFloat = 0.0
+
+    wanted: ClassVar = "BIDS dataset with EEG (sub-*/eeg/*_eeg.*)"
+    how_to_get: ClassVar = "A BIDS dataset's own folder holds dataset_description.json and a folder for each subject."
+
+    @field_validator("exclude_subjects")
+    @classmethod
+    def _without_prefix(cls, subjects: Any) -> Any:
+        return tuple(subject.removeprefix("sub-") for subject in subjects)
+
+    def _entries(self) -> tuple[list[Entry], list[str]]:
+        files = self._files()
+        kept = [file for file in files if not self.excludes(file.subject)]
+        people = _described(self.folder() / "participants.tsv", "participant_id")
+        if self.events:
+            self._check_event_types(kept)
+        left_out: LeftOut = defaultdict(Counter)
+        entries = [entry for file in kept for entry in self._trials(file, self._whole(file, people), left_out)]
+        if kept:
+            entries = self._with_stimuli(self._labelled(entries, kept, left_out))
+            _refuse_overlap(entries)
+        excluded = [self._whole(file, people) for file in files if self.excludes(file.subject)]
+        return numbered(entries) + excluded, [f"{cause}: {_counted(kinds)}." for cause, kinds in left_out.items()]
+
+    def _open(self, file: Path, cap: Sequence[str] = ()) -> Recording:
+        return BIDSRecording(BIDSFile(file, self.folder()), self, cap)
+
+    def _files(self) -> list[BIDSFile]:
+        """mne-bids' own search would pass over the files that DataLad has not fetched."""
+        root = self.folder()
+        paths = [path for level in ("", "ses-*/") for path in root.glob(f"sub-*/{level}eeg/sub-*_eeg.*")]
+        paths.sort(key=lambda path: natural_key(str(path)))
+        files = [BIDSFile(path, root) for path in paths if path.suffix.lower() in _EXTENSIONS]
+        if not files:
+            raise self._no_data(f"Found no {self.wanted} in {root}.")
+        for key, entity, prefix in (("task", "task", "task-"), ("sessions", "session", "ses-")):
+            present = {name_key(getattr(file, entity)): getattr(file, entity) for file in files}
+            chosen = {name_key(name.removeprefix(prefix)): name for name in getattr(self, key) or present.values()}
+            for name in (chosen[name] for name in chosen if name not in present):
+                raise UserError(f"data.{key} names '{name}'. {did_you_mean(name, present.values())}")
+            files = [file for file in files if name_key(getattr(file, entity)) in chosen]
+        tasks = sorted({file.task for file in files})
+        if len(tasks) > 1 and not self.task and column_name(self.target) != "task":
+            raise UserError(f"{root} holds the tasks {listing(tasks)}. Choose one, or a list, with data.task.")
+        return files
+
+    def _whole(self, file: BIDSFile, people: dict[str, dict[str, str]]) -> Entry:
+        """The recording as one trial, with all that is said of its subject and its session."""
+        folder = file.root / f"sub-{file.subject}"
+        table = folder / f"{folder.name}_sessions.tsv"
+        sessions = {} if self.excludes(file.subject) else _described(table, "session_id")
+        named = {key: category(value) for key, value in (file.entities | {"session": file.session}).items()}
+        annotations = people.get(file.subject, {}) | sessions.get(file.session, {}) | named
+        return Entry(str(file.path), file.path, file.name, 0.0, None, file.subject, file.session, 0, None, annotations)
+
+    def _trials(self, file: BIDSFile, whole: Entry, left_out: LeftOut) -> list[Entry]:
+        if self.markers or self.events == ():
+            return [whole]
+        events = [event for event in file.events if not event.marks_bad_data]
+        chosen = [event for event in events if self._is_chosen(event)]
+        lasting = [event for event in chosen if event.duration_s or self.duration_s]
+        if self.events and len(lasting) < len(chosen):
+            instant = next(event for event in chosen if not event.duration_s)
+            raise UserError(f"{instant.where}: the event '{instant.types[0]}' has no duration. {_GIVE_DURATION}")
+        if not lasting and not self.events and whole.annotations.get(column_name(self.target)):
+            left_out["Recordings with no event that lasts, each taken as one trial"][f"task {file.task}"] += 1
+            return [whole]
+        for event in (event for event in chosen if not (event.duration_s or self.duration_s)):
+            left_out["Events left out for having no duration (see data.duration_s)"][event.types[0]] += 1
+        if not lasting:
+            left_out["Recordings left out for having no trials"][file.path.name] += 1
+            return []
+
+        recording = self._open(file.path, self.electrodes or ())
+        end_s, trials = end_of(recording), []
+        onsets = [event.onset_s for event in events]
+        for event in lasting:
+            if self.duration_s == "next":
+                duration_s = next((onset for onset in onsets if onset > event.onset_s), end_s) - event.onset_s
+            else:
+                duration_s = self.duration_s or event.duration_s
+            if self.baseline_s <= event.onset_s < event.onset_s + duration_s <= end_s + 1 / recording.sfreq:
+                own = {column: value for column, value in event.annotations.items() if value}
+                annotations = event.annotations | whole.annotations | own
+                trial = replace(whole, where=event.where, annotations=annotations, baseline_s=self.baseline_s)
+                trials.append(replace(trial, start_s=event.onset_s, duration_s=duration_s))
+            else:
+                left_out["Events left out for reaching beyond their recording"][file.path.name] += 1
+        if 2 * len(trials) < len(lasting):
+            raise UserError(
+                f"Most events of {file.sidecars['events']} reach beyond the recording, which lasts {end_s:g} s. "
+                "Check that their times are in seconds, and that the recording is whole."
+            )
+        return trials
+
+    def _is_chosen(self, event: Event) -> bool:
+        return not self.events or bool({*map(category, self.events)} & {*map(category, event.types)})
+
+    def _check_event_types(self, files: Sequence[BIDSFile]) -> None:
+        types = {text for file in files for event in file.events for text in event.types}
+        known = set(map(category, types))
+        for name in (name for name in self.events or () if files and category(name) not in known):
+            raise UserError(f"data.events names '{name}', but the events are {listing(sorted(types), 30) or 'none'}.")
+
+    def _labelled(self, entries: list[Entry], files: Sequence[BIDSFile], left_out: LeftOut) -> list[Entry]:
+        """Those that have the target, each with every column. BIDS writes n/a wherever a column does not apply."""
+        if not entries:
+            types = Counter(event.types[0] for file in files for event in file.events if not event.marks_bad_data)
+            if types:
+                raise UserError(
+                    f"No event in {self.folder()} has a duration. The events are {_counted(types)}. "
+                    f"Choose those that begin trials with data.events. {_GIVE_DURATION}"
+                )
+            raise UserError(
+                f"The recordings in {self.folder()} have no events. To take each as one trial, set data.target to "
+                "task, session or a column of participants.tsv. To cut them at their own triggers, use data.markers."
+            )
+        blank = {column: "" for entry in entries for column in entry.annotations}
+        filled = {column for entry in entries for column, value in entry.annotations.items() if value}
+        targets = [column for column in self._targets(set(blank)) if column in filled]
+        labelled = []
+        for entry in entries:
+            if all(entry.annotations.get(column) for column in targets):
+                labelled.append(replace(entry, annotations=blank | entry.annotations))
+            else:
+                left_out[f"Trials left out for having no {' or '.join(targets)}"][f"subject {entry.subject}"] += 1
+        return labelled
+
+    def _with_stimuli(self, entries: list[Entry]) -> list[Entry]:
+        filled = {column for entry in entries for column, value in entry.annotations.items() if value}
+        if self.stimulus and column_name(self.stimulus) not in filled:
+            raise UserError(f"data.stimulus names the column '{self.stimulus}'. {did_you_mean(self.stimulus, filled)}")
+        columns = [column_name(self.stimulus)] if self.stimulus else [c for c in _STIMULUS_COLUMNS if c in filled]
+        if not columns:
+            return entries
+        # A trial without one, such as a rest, shares its material with no other.
+        names = [entry.annotations[columns[0]] or f"none {number}" for number, entry in enumerate(entries, 1)]
+        return [replace(entry, stimulus=name) for entry, name in zip(entries, names, strict=True)]
+
+
+def _described(path: Path, key: str) -> dict[str, dict[str, str]]:
+    """The columns of participants.tsv or sessions.tsv, by each row's label. Neither table is required."""
+    if not (path.exists() or path.is_symlink()):
+        return {}
+    rows = read_table(fetched(path), (key,)).rows
+    return {row.cells[key].split("-", 1)[-1]: annotations_of(row, but=(key,)) for row in rows}
+
+
+def _refuse_overlap(entries: Sequence[Entry]) -> None:
+    for earlier, later in pairwise(entries):
+        if earlier.file == later.file and later.start_s + _ROUNDING_S < earlier.start_s + (earlier.duration_s or 0):
+            raise UserError(
+                f"{later.where} begins within the event of {earlier.where.rpartition(', ')[2]}, and trials may not "
+                "overlap. Choose the events that are trials with data.events, or shorten them with data.duration_s."
+            )
+
+
+def _counted(kinds: Counter[str]) -> str:
+    return listing(f"{kind} ({count}x)" for kind, count in kinds.items())
