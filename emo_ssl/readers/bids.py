@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-from pydantic import BeforeValidator, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import NonNegativeFloat, PositiveFloat, field_validator
 
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, name_key, natural_key
+from emo_ssl.readers.base import Names
 from emo_ssl.readers.bids_files import BIDSFile, BIDSRecording, Event, fetched
 from emo_ssl.readers.cells import annotations_of, category
 from emo_ssl.readers.manifest import Manifest
@@ -24,7 +25,6 @@ _STIMULUS_COLUMNS = ("stimulus", "stim_file")
 _ROUNDING_S = 1e-3
 _GIVE_DURATION = "Give one with data.duration_s=SECONDS, or data.duration_s=next for until the next event."
 
-Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str | int) else names)]
 LeftOut = defaultdict[str, Counter[str]]  # by cause: how many of each kind
 
 

@@ -1,7 +1,6 @@
 """Anyone's own recordings, listed in a table with one row per trial, or per file if markers tell the trials."""
 
 import os
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,13 +10,13 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from pydantic import model_validator
 
 from emo_ssl.dsp.electrodes import is_site, labels, positions
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
+from emo_ssl.readers.column_labels import column_labels
 from emo_ssl.readers.excerpts import excerpt
 from emo_ssl.readers.finding import FileReader, find_files
 from emo_ssl.readers.manifest_rows import (
@@ -38,10 +37,7 @@ from emo_ssl.readers.selection import check_exclusions, kept_electrodes
 from emo_ssl.readers.tables import Table, column_name, decimal_text, read_table
 from emo_ssl.readers.units import refuse_unequal_sizes
 
-MAX_CLASSES = 100
-MOST_CODES = 4  # whole numbers that pass for classes; the shortest usual rating scale has five
 MAX_CANDIDATE_TABLES = 100  # opened in search of the manifest, when the root is a folder
-_RATING_NAME = re.compile("valence|arousal|dominance|liking|familiarity|(?<![a-z])(rating|score)")
 
 
 class Manifest(FileReader, Reading, RatingRule):
@@ -119,27 +115,7 @@ class Manifest(FileReader, Reading, RatingRule):
         if self.has_rule:
             return self.rating_labels(annotations, targets)
         (column,) = targets
-        values = [str(trial[column]) for trial in annotations]
-        classes = sorted(set(values) - {""}, key=natural_key)  # blank where data.ratings has no row
-        numbers = [float(number) for number in map(decimal_text, classes) if number]
-        # A stray "skipped" does not make ratings classes.
-        is_numeric = 2 * len(numbers) > len(classes) and column not in ("subject", "session", "stimulus", "marker")
-        is_rating = bool(_RATING_NAME.search(column))
-        most_codes = MOST_CODES if all(map(float.is_integer, numbers)) and not is_rating else 2
-        if is_numeric and len(numbers) > most_codes and not self.as_classes:
-            raise UserError(
-                f"The column '{column}' holds {len(numbers)} different numbers, from {min(numbers):g} to "
-                f"{max(numbers):g}. If they are ratings, split them into low and high with data.threshold=NUMBER or "
-                "data.threshold=median. If each is a class of its own, pass data.as_classes=true."
-            )
-        if len(classes) > MAX_CLASSES:
-            raise UserError(
-                f"The column '{column}' has {len(classes)} different values; at most {MAX_CLASSES} can be "
-                "classes. If they are ratings, split them into low and high with data.threshold=NUMBER."
-            )
-        codes = np.array([classes.index(value) if value else -1 for value in values], dtype=int)
-        rule = f"each number in {column} is a class" if is_numeric else ""
-        return Labels(tuple(classes), codes, rule, rated=is_rating and is_numeric)
+        return column_labels([str(trial[column]) for trial in annotations], column, self.as_classes)
 
     def _entries(self) -> tuple[list[Entry], list[str]]:
         """Every trial, and notes for the user. With data.markers, each is a stretch in which to look for them."""

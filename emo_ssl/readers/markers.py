@@ -112,14 +112,8 @@ def markers_found(texts: Iterable[str]) -> str:
     return f"Markers found: {listing(shown, 30) or 'none, neither annotations nor triggers'}."
 
 
-def time_at(recording: Recording, sample: int) -> float:
-    """Seconds by the recording's clock: the inverse of `sample_at`."""
-    ticks = bisect_right(range(2**40), sample, key=lambda tick: recording.sample_at(tick / recording.sfreq))
-    return (ticks - 1) / recording.sfreq
-
-
 def end_of(recording: Recording) -> float:
-    return time_at(recording, recording.n_samples - 1) + 1 / recording.sfreq
+    return recording.seconds_at(recording.n_samples - 1) + 1 / recording.sfreq
 
 
 def span_between(recording: Recording, start_s: float, end_s: float, where: str, remedy: str) -> Span:
@@ -175,7 +169,7 @@ def _end(
         return None
     end, next_start = (next(iter(s[bisect_right(s, sample) :]), None) for s in (samples_of[kind.end_marker], starts))
     if end is None or (next_start is not None and next_start < end):
-        limit = "the file ends" if next_start is None else f"the next trial, at {time_at(recording, next_start):g} s"
+        limit = "the file ends" if next_start is None else f"the next trial, at {recording.seconds_at(next_start):g} s"
         raise UserError(
             f"{kind.where}: {_named(recording, kind, sample)} has no end marker '{kind.end_marker}' before {limit}. "
             "Correct end_marker, or give a duration_s instead."
@@ -184,9 +178,9 @@ def _end(
 
 
 def _trial(recording: Recording, kind: TrialKind, sample: int, end: int | None) -> MarkedTrial:
-    name, marker_s = _named(recording, kind, sample), time_at(recording, sample)
+    name, marker_s = _named(recording, kind, sample), recording.seconds_at(sample)
     start_s = marker_s + kind.offset_s
-    end_s = start_s + kind.duration_s if end is None else time_at(recording, end)
+    end_s = start_s + kind.duration_s if end is None else recording.seconds_at(end)
     remedy = "Check duration_s and offset_s, in seconds. To skip this marker, give the file a start_s or an end_s."
     span = span_between(recording, start_s, end_s, f"{kind.where}: {name}", remedy)
     baseline = baseline_before(recording, min(marker_s, start_s), kind.baseline_s, f"{kind.where}: {name}")
@@ -200,7 +194,7 @@ def baseline_before(recording: Recording, onset_s: float, baseline_s: float, whe
 
 
 def _named(recording: Recording, kind: TrialKind, sample: int) -> str:
-    return f"the trial at marker '{kind.marker}' ({time_at(recording, sample):g} s) in {recording.path.name}"
+    return f"the trial at marker '{kind.marker}' ({recording.seconds_at(sample):g} s) in {recording.path.name}"
 
 
 def _refuse_overlap(recording: Recording, trials: Sequence[MarkedTrial]) -> None:

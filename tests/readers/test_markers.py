@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import edfio
 import mne
 import numpy as np
 import pytest
@@ -49,7 +50,9 @@ def times(dataset, part="signal"):
     return [(round(signal[0], 2), round(signal[-1] + 1 / SFREQ, 2)) for signal in signals]
 
 
-def test_each_occurrence_of_a_marker_is_a_trial(study):
+@pytest.mark.parametrize("as_triggers", [False, True])
+def test_each_occurrence_of_a_marker_is_a_trial(study, tmp_path, as_triggers):
+    write_marked(tmp_path / "a_raw.fif", as_triggers=as_triggers)
     dataset = read_all(study(files="file,subject\na_raw.fif,01\nb_raw.fif,01\n"))
     assert times(dataset) == 2 * [(3, 5), (10, 13), (20.5, 22.5)]
     assert dataset.classes == 2 * ["joy", "fear", "joy"]
@@ -81,6 +84,20 @@ def test_a_marker_is_found_however_it_is_typed(study, tmp_path, recorded, typed)
 def test_markers_that_differ_in_case_alone_can_be_told_apart(study, tmp_path):
     write_marked(tmp_path / "a_raw.fif", [(1, "a"), (4, "A")])
     assert read_all(study("marker,duration_s,label\nA,2,x\na,2,y\n")).classes == ["y", "x"]
+
+
+def test_times_follow_the_clock_through_a_pause(study, tmp_path):
+    """Ten seconds were recorded, and after a pause of ten, ten more."""
+    recorded = np.r_[CLOCK[:1000], CLOCK[2000:]]
+    signal = edfio.EdfSignal(recorded, SFREQ, label="Cz", physical_dimension="uV")
+    edfio.Edf([signal], annotations=[edfio.EdfAnnotation(8, None, "11")]).write(tmp_path / "a.edf")
+    content = (tmp_path / "a.edf").read_bytes().replace(b"EDF+C", b"EDF+D")
+    (tmp_path / "a.edf").write_bytes(re.sub(rb"\+1(\d\x14\x14)", rb"+2\1", content))
+
+    by_marker = study("marker,offset_s,duration_s,label\n11,0,1,x\n11,14,3,y\n", "file,subject\na.edf,1\n")
+    assert times(read_all(by_marker)) == [(8, 9), (22, 25)]
+    assert times(read_all(study(None, "file,subject,label,onset,end\na.edf,1,x,26,30\n"))) == [(26, 30)]
+    assert "lies in a pause" in refusal(study(None, "file,subject,label,onset,end\na.edf,1,x,12,15\n"))
 
 
 def test_a_rows_stretch_limits_the_search(study):
