@@ -60,7 +60,7 @@ def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:
         {name: value for name, value in preprocessing if name not in windowing},
         [[source.name, dict(source.details), [_state(path) for path in source.paths]] for source in catalog.sources],
         catalog.electrodes,
-        code_digest(type(reader), Preprocessing, _append_source, _refuse_repeats, _journal_line),
+        code_digest(type(reader), Selection, Preprocessing, _append_source, _refuse_repeats, _journal_line),
     )
 
 

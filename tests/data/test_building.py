@@ -16,6 +16,7 @@ from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.manifest import Manifest
+from emo_ssl.readers.selection import Selection
 from emo_ssl.readers.synthetic import Synthetic
 from tests import layouts
 from tests.platforms import needs_posix
@@ -37,13 +38,13 @@ def deap(tmp_path):
 @pytest.fixture
 def built(monkeypatch):
     """The sources that have been read so far."""
-    names, append_source = [], building._append_source
+    names, read = [], Selection.read  # a spy on the building code itself would change the store's key
 
-    def spy(reader, source, *others):
+    def spy(selection, source):
         names.append(source.name)
-        return append_source(reader, source, *others)
+        return read(selection, source)
 
-    monkeypatch.setattr(building, "_append_source", spy)
+    monkeypatch.setattr(Selection, "read", spy)
     return names
 
 
@@ -74,7 +75,7 @@ def test_every_other_setting_has_its_own_store(cache):
         "notch": 50,
         "sfreq": 120,
         "band": (2, 40),
-        "reference": "average",
+        "reference": "recorded",
         "crop": (1, None),
         "ica": True,
         "baseline": "scale",
