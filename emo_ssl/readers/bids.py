@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, name_key, natural_key
@@ -45,6 +45,14 @@ class BIDS(Manifest):
     def _without_prefix(cls, subjects: Any) -> Any:
         return tuple(subject.removeprefix("sub-") for subject in subjects)
 
+    @model_validator(mode="after")
+    def _one_way_to_cut(self) -> Self:
+        if self.markers and (self.events or self.duration_s or self.baseline_s):
+            raise ValueError("markers takes the place of events, duration_s and baseline_s. Give those in its table.")
+        if self.events == () and (self.duration_s or self.baseline_s):
+            raise ValueError("events=[] takes each recording whole, so it takes no duration_s or baseline_s.")
+        return self
+
     def _entries(self) -> tuple[list[Entry], list[str]]:
         files = self._files()
         kept = [file for file in files if not self.excludes(file.subject)]
@@ -52,7 +60,17 @@ class BIDS(Manifest):
         if self.events:
             self._check_event_types(kept)
         left_out: LeftOut = defaultdict(Counter)
-        entries = [entry for file in kept for entry in self._trials(file, self._whole(file, people), left_out)]
+        with_trials = {file.task for file in kept if self._is_cut(file)}
+        entries = []
+        for file in kept:
+            whole = self._whole(file, people)
+            if self.markers or self.events == ():
+                entries.append(whole)
+            elif file.task in with_trials or self.events or column_name(self.target) not in whole.annotations:
+                entries += self._trials(file, whole, left_out)
+            else:
+                left_out["Recordings with no event that lasts, each taken as one trial"][f"task {file.task}"] += 1
+                entries.append(whole)
         if kept:
             entries = self._with_stimuli(self._labelled(entries, kept, left_out))
             _refuse_overlap(entries)
@@ -90,18 +108,16 @@ class BIDS(Manifest):
         annotations = people.get(file.subject, {}) | sessions.get(file.session, {}) | named
         return Entry(str(file.path), file.path, file.name, 0.0, None, file.subject, file.session, 0, None, annotations)
 
+    def _is_cut(self, file: BIDSFile) -> bool:
+        return any((event.duration_s or self.duration_s) and not event.marks_bad_data for event in file.events)
+
     def _trials(self, file: BIDSFile, whole: Entry, left_out: LeftOut) -> list[Entry]:
-        if self.markers or self.events == ():
-            return [whole]
         events = [event for event in file.events if not event.marks_bad_data]
         chosen = [event for event in events if self._is_chosen(event)]
         lasting = [event for event in chosen if event.duration_s or self.duration_s]
         if self.events and len(lasting) < len(chosen):
             instant = next(event for event in chosen if not event.duration_s)
             raise UserError(f"{instant.where}: the event '{instant.types[0]}' has no duration. {_GIVE_DURATION}")
-        if not lasting and not self.events and whole.annotations.get(column_name(self.target)):
-            left_out["Recordings with no event that lasts, each taken as one trial"][f"task {file.task}"] += 1
-            return [whole]
         for event in (event for event in chosen if not (event.duration_s or self.duration_s)):
             left_out["Events left out for having no duration (see data.duration_s)"][event.types[0]] += 1
         if not lasting:

@@ -166,7 +166,7 @@ def _refuse_losses(path: Path, info: Any, reading: Reading, electrodes: Mapping[
     elif electrodes:
         cause = f": {len(lost)} of its {n_eeg} EEG channels ({listing(lost, 6)}) are not named by 10-05 sites"
     else:
-        cause = f" has no scalp electrodes among its signals ({listing(info.ch_names)})"
+        cause = f" names no scalp electrodes among its signals ({listing(info.ch_names)})"
     if len(bipolar) > len(lost) / 2:
         raise UserError(f"{path}{cause}. They are bipolar pairs. Export the recording against one common reference.")
     raise UserError(

@@ -78,6 +78,8 @@ def test_instants_take_a_duration_or_markers(tmp_path):
     assert spans(BIDS(root=tmp_path, duration_s=2)) == [(1, 2), (4, 2)]
     assert read_all(BIDS(root=tmp_path, duration_s=1, baseline_s=0.5)).trials[0].baseline.shape == (19, 50)
     (tmp_path / "markers.csv").write_text("marker,duration_s,offset_s,label\nopen,0.5,0,a\n6,2,1,b\n")
+    with pytest.raises(ValueError, match="markers takes the place of"):
+        BIDS(markers="markers.csv", baseline_s=1)
     assert spans(BIDS(root=tmp_path, markers="markers.csv", target="label")) == [(1, 0.5), (5, 2), (9, 0.5)]
 
 
@@ -99,6 +101,7 @@ def test_sidecars_are_inherited_but_not_borrowed(root):
     record(root, "sub-03_task-film", None)
     tsv(root / "sub-03/eeg/sub-03_task-other_events.tsv", EVENTS)
     assert "no trials: sub-03_task-film_eeg.edf" in read_all(BIDS(root=root)).notes
+    assert {trial.subject for trial in read_all(BIDS(root=root, target="subject")).trials} == {"01", "02"}
     tsv(root / "task-film_events.tsv", "onset,duration,trial_type\n0,5,calm\n")
     assert read_all(BIDS(root=root)).classes[-2:] == ["rest", "calm"]
 
