@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 JOIN = "boundary"  # the text of a discontinuity
-_JOINS = re.compile(r"(comment/)?(boundary|edge\b.*|-99(\.0)?|new segment(/.*)?|dc correction(/.*)?)", re.IGNORECASE)
-_BAD = re.compile(r"(comment/)?(bad|edge_)", re.IGNORECASE)
+_JOINS = re.compile(r"(comment/)?(boundary|-99(\.0)?|new segment(/.*)?|dc correction(/.*)?)", re.IGNORECASE)
+_BAD = re.compile(r"(comment/)?(bad|edge)", re.IGNORECASE)  # as in MNE
 _TRIGGER_CHANNEL = re.compile(
     r"status|(sti|stim|stimulus|trig|trigger|marker|event)s?[ _]?(channel|\d*)|markervalueint|(eeg\.)?marker_?hardware",
     re.IGNORECASE,

@@ -12,7 +12,7 @@ from pydantic import field_validator
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Reader
-from emo_ssl.readers.checks import parsing
+from emo_ssl.readers.checks import parsing, refuse_archive
 
 MAX_DEPTH = 6  # folders below the root
 MAX_ENTRIES = 200_000  # files and folders seen in one search
@@ -42,6 +42,7 @@ class FileReader(Reader):
             raise self._no_data("data.root is not set.")
         if not os.path.exists(self.root):  # noqa: PTH110 - Path.exists raises inside a locked folder
             raise self._no_data(f"data.root does not exist: {self.root}")
+        refuse_archive(self.root)
         return self.root.absolute()
 
     def folder(self) -> Path:
@@ -50,7 +51,9 @@ class FileReader(Reader):
         return root if root.is_dir() else root.parent
 
     def not_found(self) -> UserError:
-        return self._no_data(f"Found no {self.wanted} in {self.folder()} or {MAX_DEPTH} levels below it.")
+        archives = find_files(self.folder(), r".*\.(zip|7z|rar|tar|tgz|tar\.gz)")
+        hint = f" {archives[0]} is an archive: unpack it." if archives else ""
+        return self._no_data(f"Found no {self.wanted} in {self.folder()} or {MAX_DEPTH} levels below it.{hint}")
 
     def _no_data(self, cause: str) -> UserError:
         return UserError(

@@ -19,6 +19,7 @@ from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.column_labels import column_labels
 from emo_ssl.readers.excerpts import excerpt
 from emo_ssl.readers.finding import FileReader, find_files
+from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.manifest_rows import (
     REQUIRED,
     Entry,
@@ -131,6 +132,7 @@ class Manifest(FileReader, Reading, RatingRule):
     def _table(self) -> Table:
         root = self.existing_root()
         candidates = find_files(root, r".*\.(csv|tsv|xlsx?)") if root.is_dir() else [root]
+        candidates = [path for path in candidates if not is_headset_export(path)] if root.is_dir() else candidates
         if len(candidates) == 1:
             return read_table(candidates[0], REQUIRED)
         if len(candidates) > MAX_CANDIDATE_TABLES:

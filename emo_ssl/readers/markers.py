@@ -157,8 +157,9 @@ def _bare(text: str) -> str:
 
 def _spellings(recorded: str) -> set[str]:
     """BrainVision's "Stimulus/S  7" is also "S 7" and trigger 7. Its "Response/R  7" is not that trigger."""
-    name = re.sub("^(stimulus|response|comment)/", "", _bare(recorded))
-    return {_bare(recorded), name, re.sub(r"^s(?=\d+$)", "", name)}
+    name = re.sub("^(stimulus|response|comment|/marker)/", "", _bare(recorded))
+    with_idle_bits = {str(0xFF00 + int(name))} if re.fullmatch("[0-9]{1,3}", name) else set()  # as BioSemi's show
+    return {_bare(recorded), name, re.sub(r"^s(?=\d+$)", "", name), *with_idle_bits}
 
 
 def _end(

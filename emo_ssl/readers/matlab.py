@@ -22,7 +22,7 @@ class MatFile:
         from pymatreader import whosmat
 
         with self._parsing():
-            self._refuse_truncated()
+            self.refuse_truncated()
             return {variable: shape for variable, shape, _ in whosmat(self.path)}
 
     def load(self, variable: str) -> Any:
@@ -32,7 +32,7 @@ class MatFile:
         from scipy.io.matlab import matfile_version
 
         with self._parsing(), self.path.open("rb") as file:
-            self._refuse_truncated()
+            self.refuse_truncated()
             if matfile_version(file)[0] == _HDF5:
                 content = read_mat(self.path, variable_names=[variable])
             else:  # read_mat would copy every array, doubling DREAMER's 2 GB
@@ -41,7 +41,7 @@ class MatFile:
             raise UserError(f"{self.name} has no variable '{variable}': it is another file. {FETCH_AGAIN}")
         return content[variable]
 
-    def _refuse_truncated(self) -> None:
+    def refuse_truncated(self) -> None:
         """SciPy lists the variables that begin before the end without a word. Each states its length."""
         size = self.path.stat().st_size
         with self.path.open("rb") as file:

@@ -10,6 +10,7 @@ import numpy as np
 from emo_ssl.readers.events import JOIN, Marker
 
 SHORTEST_GAP_S = 0.03  # less than one Bluetooth packet of a Muse
+_SHORTEST_JITTERED_GAP_S = 0.1  # beyond the usual wait for a packet
 _CATCH_UP_S = 2  # samples that arrive late, but are not lost, have all arrived by then
 _SHORTEST_FIT_S = 10  # in less, jitter hides the true rate
 _LATEST_RESUMPTION_S = 1
@@ -66,8 +67,10 @@ def stamped_clock(stamps: np.ndarray, sfreq: float, known_gaps: Iterable[int] = 
     delay = stamps - stamps[0] - np.arange(len(stamps)) / sfreq
     ahead = round(_CATCH_UP_S * sfreq) | 1
     lasting = minimum_filter1d(delay, ahead, origin=-(ahead // 2), mode="nearest")
-    jitter = np.quantile(np.abs(np.diff(delay, prepend=0)), 0.99)
-    shortest = max(SHORTEST_GAP_S, 0.75 / sfreq) if jitter < 0.5 / sfreq else 0.1 + jitter
+    steps, shortest = np.diff(delay, prepend=0), SHORTEST_GAP_S
+    if np.quantile(np.abs(steps), 0.99) > 0.5 / sfreq:  # jitter
+        waits = steps[steps > 0]
+        shortest = _SHORTEST_JITTERED_GAP_S + (np.median(waits) if len(waits) else 0)
     is_gap = (np.diff(lasting) > shortest) | (np.diff(stamps) < -1)
     starts = sorted({0, *(np.flatnonzero(is_gap) + 1).tolist(), *known_gaps})
 

@@ -1,11 +1,14 @@
 """Files of epochs, read as one recording with a discontinuity between each epoch and the next."""
 
+import re
 from collections.abc import Sequence
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from emo_ssl.readers.checks import truncated
 from emo_ssl.readers.events import JOIN, Marker
 from emo_ssl.readers.formats.contents import Contents, array_reader
 
@@ -27,7 +30,13 @@ def read_eeglab_epochs(path: Path) -> Contents:
     import mne
     from pymatreader import read_mat
 
-    epochs = mne.read_epochs_eeglab(path)
+    try:
+        epochs = mne.read_epochs_eeglab(path)
+    except ValueError as error:
+        sizes = re.match(r"cannot reshape array of size (\d+) into shape \((\d+),(\d+),(\d+)\)", str(error))
+        if sizes and int(sizes[1]) < prod(map(int, sizes.groups()[1:])):
+            raise truncated(path.with_suffix(".fdt"), f"it holds fewer epochs than {path.name} states") from None
+        raise
     if not any("/" in name for name in epochs.event_id):
         return epochs_contents(epochs)
     # MNE names an epoch after all the events within it, such as "face/response". The one at time 0 is its own.

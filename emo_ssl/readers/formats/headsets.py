@@ -12,7 +12,7 @@ import numpy as np
 from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.errors import UserError
 from emo_ssl.readers.events import Marker, is_trigger_channel, triggers
-from emo_ssl.readers.formats.clock import SHORTEST_GAP_S, Clock, stamped_clock, stamped_rate
+from emo_ssl.readers.formats.clock import SHORTEST_GAP_S, stamped_clock, stamped_rate
 from emo_ssl.readers.formats.contents import Contents, StatedUnit, array_reader
 
 SUFFIXES = (".csv", ".txt")
@@ -34,7 +34,10 @@ class _Layout:
 
 def is_headset_export(path: Path) -> bool:
     """Whether this is a recording, though it has a table's suffix. Only its first lines are read."""
-    return path.suffix.lower() in SUFFIXES and path.is_file() and _layout(path) is not None
+    try:
+        return path.suffix.lower() in SUFFIXES and _layout(path) is not None
+    except OSError:  # whoever reads it next says why
+        return False
 
 
 def read_headset(path: Path, sfreq: float | None) -> Contents:
@@ -72,13 +75,12 @@ def read_headset(path: Path, sfreq: float | None) -> Contents:
 
     stamps = _seconds(column[_TIME][is_sample]) if _TIME in column else np.zeros(samples.shape[1])
     sfreq = sfreq or layout.sfreq or _muse_rate(path, stamped_rate(stamps))
-    rows = np.flatnonzero(is_sample)
-    gaps = (np.flatnonzero(np.diff(rows) - 1 > SHORTEST_GAP_S * sfreq) + 1).tolist() if _ELEMENTS not in column else []
+    n_lost = np.diff(np.flatnonzero(is_sample)) - 1 if _ELEMENTS not in column else np.zeros(len(stamps) - 1)
     if _COUNTER in column:
-        gaps += _lost_packets(column[_COUNTER][is_sample].to_numpy(np.float64), sfreq)
+        n_lost = np.maximum(n_lost, _skipped(column[_COUNTER][is_sample].to_numpy(np.float64)))
     if not np.isclose(stamped_rate(stamps), sfreq, rtol=0.5):  # absent, or not in seconds
-        stamps = np.arange(len(rows)) / sfreq
-    clock: Clock = stamped_clock(stamps, sfreq, gaps)[0]
+        stamps = np.cumsum([0, *(1 + n_lost)]) / sfreq
+    clock, _ = stamped_clock(stamps, sfreq, (np.flatnonzero(n_lost > SHORTEST_GAP_S * sfreq) + 1).tolist())
 
     events = clock.joins()
     texts: list[tuple[Any, int]] = list(_filled(column[_ELEMENTS])) if _ELEMENTS in column else []
@@ -182,10 +184,9 @@ def _muse_rate(path: Path, stamped: float) -> float:
     )
 
 
-def _lost_packets(counter: np.ndarray, sfreq: float) -> list[int]:
-    """The samples before which a Cyton's packet counter, of one byte, skips."""
-    if counter.max() not in (254, 255):
-        return []
+def _skipped(counter: np.ndarray) -> np.ndarray:
+    """How many samples were lost after each but the last, by a Cyton's packet counter of one byte."""
     steps = np.diff(counter) % 256
-    usual = max(np.median(steps), 1)  # 2 with the Daisy board
-    return (np.flatnonzero(steps / usual - 1 > SHORTEST_GAP_S * sfreq) + 1).tolist()
+    if counter.max() not in (254, 255):
+        return np.zeros(len(steps))
+    return steps / max(np.median(steps), 1) - 1  # it counts in twos with the Daisy board

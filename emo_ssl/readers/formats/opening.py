@@ -15,6 +15,7 @@ from emo_ssl.readers.checks import refuse_stand_in, truncated
 from emo_ssl.readers.formats import edf, headsets, xdf
 from emo_ssl.readers.formats.contents import Contents, StatedUnit, raw_contents
 from emo_ssl.readers.formats.epochs import epochs_contents, read_eeglab_epochs
+from emo_ssl.readers.matlab import MatFile
 from emo_ssl.readers.units import microvolts_in
 
 _HEADER_OF = {".eeg": ".vhdr", ".dat": ".vhdr", ".vmrk": ".vhdr", ".fdt": ".set"}
@@ -86,7 +87,7 @@ def _refuse_part(path: Path) -> None:
 
 def _require(path: Path, extra: str) -> None:
     if not all(map(find_spec, _EXTRAS[extra])):
-        raise UserError(f"{path} is in a format that needs more packages: pip install 'emo_ssl[{extra}]'.")
+        raise UserError(f"{path} needs the extra '{extra}': in emo_ssl's folder, run pip install -e '.[{extra}]'.")
 
 
 def _first_bytes(path: Path, n_bytes: int = 16) -> bytes:
@@ -119,11 +120,14 @@ def _read_brainvision(path: Path) -> Contents:
     if raw.n_times < promised:
         raise truncated(raw.filenames[0], f"it holds {raw.n_times} of the {promised} samples in its header")
     contents = raw_contents(raw)
-    return replace(
-        contents,
-        units={n: StatedUnit(unit, _BRAINVISION_SCALES.get(unit, 1)) for n, unit in enumerate(stated)},
-        files=(*contents.files, *filter(Path.exists, [*parts[1:], path.with_suffix(".vmrk")])),
-    )
+    marker_files = [file for file in (*parts[1:], path.with_suffix(".vmrk")) if file.exists()][:1]
+    # Most headers state no length. A file that was shortened on purpose ends with a whole sample.
+    if contents.files[0].stat().st_size % (2 * len(stated)) and header.get("DataFormat") == "BINARY":
+        for file in marker_files:
+            if (mne.read_annotations(file, raw.info["sfreq"]).onset > raw.duration).any():
+                raise truncated(contents.files[0], "it ends within a sample, and before its last marker")
+    units = {n: StatedUnit(unit, _BRAINVISION_SCALES.get(unit, 1)) for n, unit in enumerate(stated)}
+    return replace(contents, units=units, files=(*contents.files, *marker_files))
 
 
 def _read_fif(path: Path) -> Contents:
@@ -153,6 +157,7 @@ def _read_eeglab(path: Path) -> Contents:
     samples = path.with_suffix(".fdt")
     if samples.is_symlink():
         refuse_stand_in(samples)
+    MatFile(path, str(path)).refuse_truncated()
     try:
         raw = mne.io.read_raw_eeglab(path)
     except TypeError as error:
