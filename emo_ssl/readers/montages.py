@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
 
 from emo_ssl.dsp.electrodes import canonical_name, directions, label_key, placed
 from emo_ssl.dsp.quiet import quiet_mne
@@ -104,7 +103,9 @@ def montage_of(points: Points, source: Path) -> Montage:
     if sites := sites_among(names):
         rows, expected = [names.index(name) for name in sites], directions(list(sites.values()))
         if _spreads(expected):
-            towards = scipy.spatial.transform.Rotation.align_vectors(expected, towards[rows])[0].apply(towards)
+            from scipy.spatial.transform import Rotation
+
+            towards = Rotation.align_vectors(expected, towards[rows])[0].apply(towards)
         if np.quantile((towards[rows] * expected).sum(axis=1), 0.25) < np.cos(np.radians(MAX_SITE_DEGREES)):
             raise UserError(
                 f"{source} puts electrodes such as {next(iter(sites))} far from the sites of those names. "
