@@ -53,7 +53,8 @@ def open_file(path: Path, sfreq: float | None, **mne_options: Any) -> Contents:
     if name.endswith(_CURRY):
         _require(path, "curry")
     try:
-        return _in_microvolts(raw_contents(mne.io.read_raw(path)))
+        # As with EDF, MNE misreads a stretch of a GDF file whose channels differ in rate.
+        return _in_microvolts(raw_contents(mne.io.read_raw(path, preload=name.endswith(".gdf"))))
     except ValueError as error:
         if "Unsupported file type" not in str(error):
             raise
