@@ -21,17 +21,21 @@ alignment: none       # none | zscore | euclidean | embedding: rescale each pers
 encoder: null         # a saved model, whose encoder is fine-tuned instead of pretraining one
 
 preprocessing:        # each method brings its own values; see docs/preprocessing.md
+  bad_data: repair    # repair | keep: interpolate bad electrodes, and leave out windows that touch bad stretches
+  context_s: null
   notch: null
   sfreq: null
   band: null
   reference: null
   crop: null
   ica: false
+  reject_uv: null
   baseline: none
   normalize: none
   features: signals
   bands: [[1, 4], [4, 8], [8, 14], [14, 31], [31, 50]]
   window_s: 1.0
+  max_rejected: 0.5
 
 accelerator: auto     # auto | cpu | cuda | mps
 precision: float32    # float32 | bf16

@@ -28,7 +28,9 @@ def align(store: Store, alignment: Alignment, scratch_dir: Path | None = None) -
     n_features = n_bands * store.rows.shape[1]
     digests, code = store.trials["digest"].to_numpy(dtype=object, copy=True), code_digest(align)
     for trials in store.trials.groupby(store.codes["recording"]).indices.values():
-        spans = [slice(store.first_row[n], store.first_row[n] + store.trials["n_rows"].iat[n]) for n in trials]
+        spans = [slice(*store.first_row[n] + span) for n in trials for span in store.trials["good"].iat[n]]
+        if not spans:
+            continue
         parts = [store.rows[span].reshape(-1, n_features) for span in spans]
         mean, whitening = _fit(parts, alignment)
         for span, part in zip(spans, parts, strict=True):

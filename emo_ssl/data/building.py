@@ -38,7 +38,7 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
     if catalog.bands:
         settled = preprocessing.for_features(catalog.sfreq, catalog.bands)
     else:
-        settled = preprocessing.for_signals(catalog.sfreq, catalog.passband, len(catalog.electrodes))
+        settled = preprocessing.for_signals(catalog.sfreq, catalog.passband, len(catalog.electrodes), catalog.context_s)
     folder = cache_dir.expanduser() / "stores" / f"{reader.name()}-{_key(reader, catalog, settled)}"
     if not (finished := _whole_store(folder, catalog)):
         with exclusively(folder.with_suffix(".lock"), "preparing the same data"):
@@ -54,10 +54,12 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
 
 
 def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:
-    windowing = {"window_s", "bands"} if preprocessing.features == "signals" else set()
+    later = {"max_rejected"}  # the settings that do not shape the rows
+    if preprocessing.features == "signals":
+        later |= {"bands"} if preprocessing.reject_uv else {"bands", "window_s"}
     return digest(
         {name: value for name, value in reader if name not in {"root", *reader.label_fields}},
-        {name: value for name, value in preprocessing if name not in windowing},
+        {name: value for name, value in preprocessing if name not in later},
         [[source.name, dict(source.details), [_state(path) for path in source.paths]] for source in catalog.sources],
         catalog.electrodes,
         code_digest(type(reader), Selection, Preprocessing, _append_source, _refuse_repeats, _journal_line),
@@ -184,6 +186,7 @@ def _refuse_repeats(records: list[Record]) -> None:
     """A copy of a recording under another name would land on both sides of a split."""
     if not records:
         raise UserError("The data hold no trials. Check data.root.")
+    records = [record for record in records if record["good"]]  # all ruined trials look alike
     # The rows' digests too: preprocessing can crop away all that two trials differ in.
     pairs = {pair for key in ("signature", "digest") for pair in same_signals([record[key] for record in records])}
     if pairs:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emo_ssl.data.rejection import ByClass, count_by_class, losses, notes_on, require_enough
 from emo_ssl.data.store import Store
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
@@ -16,9 +17,12 @@ class Dataset:
     windows: Windows
     task: Task
     label_rule: str
+    bad_data: ByClass
+    notes: tuple[str, ...]  # those of the store, then those on bad data
 
     @classmethod
-    def of(cls, reader: Reader, store: Store) -> "Dataset":
+    def of(cls, reader: Reader, store: Store, *, checked: bool = True) -> "Dataset":
+        """Unless `checked`, it may have lost too much to bad data to be trained on."""
         trials = store.trials[["subject", "annotations"]].to_numpy()
         labels = reader.labels([{"subject": subject, **annotations} for subject, annotations in trials])
         present = [labels.classes[code] for code in np.unique(labels.codes) if code >= 0]
@@ -26,8 +30,11 @@ class Dataset:
             cause = f"the only class is {present}" if present else "every trial is left out"
             rule = f" ({labels.rule})" if labels.rule else ""
             raise UserError(f"There is nothing to tell apart: {cause}{rule}. Check data.target and the labels.")
-        return cls(
-            Windows.cut(store, labels.codes, rated=labels.rated),
-            Task.of(store.electrodes, store.preprocessing, labels.classes),
-            labels.rule,
-        )
+        windows = Windows.cut(store, labels.codes, rated=labels.rated)
+        is_labelled = labels.codes >= 0
+        labelled = losses(windows)[is_labelled]
+        counts = count_by_class(labelled, labels.codes[is_labelled], labels.classes)
+        if checked:
+            require_enough(labelled, counts, store.preprocessing.max_rejected)
+        task = Task.of(store.electrodes, store.preprocessing, labels.classes)
+        return cls(windows, task, labels.rule, counts, (*store.notes, *notes_on(labelled, counts)))

@@ -6,8 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from emo_ssl.data.ahead import map_ahead
-from emo_ssl.dsp.amplitude import swing
-from emo_ssl.dsp.pipeline import Prepared, preprocess
+from emo_ssl.dsp.pipeline import Baseline, Prepared, preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
 from emo_ssl.readers.base import Trial
@@ -27,7 +26,9 @@ def append_trials(
 def prepare_trial(
     trial: Trial, settings: Preprocessing, electrodes: Sequence[str], source: str
 ) -> tuple[np.ndarray, Record]:
-    prepared = preprocess(settings, trial.signal, trial.sfreq, electrodes, trial.baseline)
+    rest_sfreq = trial.baseline_sfreq or trial.sfreq
+    rest = None if trial.baseline is None else Baseline(trial.baseline, rest_sfreq, trial.baseline_context)
+    prepared = preprocess(settings, trial.signal, trial.sfreq, electrodes, rest, trial.context)
     return prepared.rows, trial_record(trial, prepared, source)
 
 
@@ -52,5 +53,10 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> Record:
         "digest": digest(prepared.rows),
         "signature": digest(trial.signal),  # a store on disk adds the rest, which scoring has no use for
         "seconds": trial.signal.shape[1] / trial.sfreq,
-        "swing": swing(trial.signal, trial.sfreq) if trial.signal.ndim == 2 else None,
+        "swing": prepared.swing,
+        "good": [[0, len(prepared.rows)]] if prepared.good is None else [list(span) for span in prepared.good],
+        "rejected": prepared.rejected,
+        "bad_electrodes": prepared.bad_electrodes,
+        "levels": prepared.levels,
+        "passband": trial.context.passband and [float(hz) for hz in trial.context.passband],
     }

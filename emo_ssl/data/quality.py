@@ -32,11 +32,13 @@ def measure(store: Store) -> Quality:
     spectra, correlation = _RunningMean(), _RunningMean()
     with progress("checking", len(store.trials)) as advance:
         for trial, flat in enumerate(faults["flat"]):
-            hz, spectrum, fluctuations = view(store, trial)
-            varies = fluctuations.any(axis=1)
-            flat |= ~varies & varies.any()  # nothing varies in a single window of DE
-            spectra.add(np.where(flat[:, None], np.nan, spectrum))
-            correlation.add(_local_correlation(fluctuations, varies & ~flat))
+            if store.trials["good"].iat[trial]:
+                hz, spectrum, fluctuations = view(store, trial)
+                varies = fluctuations.any(axis=1)
+                flat |= ~varies & varies.any()  # nothing varies in a single window of DE
+                is_measured = ~flat & ~np.isin(store.electrodes, list(store.trials["bad_electrodes"].iat[trial]))
+                spectra.add(np.where(is_measured[:, None], spectrum, np.nan))
+                correlation.add(_local_correlation(fluctuations, varies & is_measured))
             advance()
     return Quality(hz, spectra.value(), correlation.value(), faults)
 
@@ -48,17 +50,27 @@ def _amplitude_faults(store: Store) -> dict[Fault, np.ndarray]:
     if store.columns is not None:
         amplitudes = amplitudes[:, store.columns]
     typical = np.median(amplitudes, axis=1, keepdims=True)
+    was_flat = np.array(
+        [[bad.get(name) == "flat" for name in store.electrodes] for bad in store.trials["bad_electrodes"]]
+    )
+    is_used = store.trials["good"].map(bool).to_numpy()[:, None]
     return {
-        "flat": amplitudes <= np.maximum(FLAT_RATIO * typical, SILENT_MICROVOLTS),
+        "flat": was_flat | (is_used & (amplitudes <= np.maximum(FLAT_RATIO * typical, SILENT_MICROVOLTS))),
         "noisy": (amplitudes > NOISY_RATIO * typical) & (typical > SILENT_MICROVOLTS),
     }
 
 
+def _longest_good(store: Store, trial: int) -> tuple[int, int]:
+    """Its first row in the store, and its length."""
+    start, stop = max(store.trials["good"].iat[trial], key=lambda span: span[1] - span[0])
+    return int(store.first_row[trial]) + start, stop - start
+
+
 def _view_signals(store: Store, trial: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Frequencies, (electrodes, frequencies) in dB, and (electrodes, n) values that correlate as the signals do."""
-    sfreq, n_rows = store.preprocessing.rate, int(store.trials["n_rows"].iloc[trial])
+    sfreq, (first_row, n_rows) = store.preprocessing.rate, _longest_good(store, trial)
     second, length = round(sfreq), min(n_rows, round(EXCERPT_S * sfreq))
-    signal = store.read(int(store.first_row[trial]) + (n_rows - length) // 2, length).T
+    signal = store.read(first_row + (n_rows - length) // 2, length).T
     hz, _, waves = scipy.signal.spectrogram(
         signal, sfreq, "hann", nperseg=min(second, length), noverlap=0, nfft=second, mode="complex"
     )
@@ -72,7 +84,7 @@ def _view_signals(store: Store, trial: int) -> tuple[np.ndarray, np.ndarray, np.
 def _view_de(store: Store, trial: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The same for DE, where neighbours show in band power that rises and falls together."""
     bands = np.array(store.preprocessing.bands)
-    rows = store.read(int(store.first_row[trial]), int(store.trials["n_rows"].iloc[trial]))
+    rows = store.read(*_longest_good(store, trial))
     entropy = rows.astype(np.float64).reshape(-1, len(bands), rows.shape[1]).T  # (electrodes, bands, windows)
     mean = entropy.mean(axis=2, keepdims=True)
     return bands.mean(axis=1), mean[..., 0], (entropy - mean).reshape(len(entropy), -1)

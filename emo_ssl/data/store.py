@@ -103,6 +103,21 @@ class Store:
         return np.cumsum(n_rows) - n_rows
 
     @cached_property
+    def good(self) -> np.ndarray:
+        """(stretches, 2): the first row and the one after the last of each unbroken stretch of good data, in order."""
+        spans = [
+            (first + a, first + b)
+            for first, own in zip(self.first_row, self.trials["good"], strict=True)
+            for a, b in own
+        ]
+        return np.array(spans, np.int64).reshape(-1, 2)
+
+    def good_around(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, 2): the good stretch in which each row lies; an empty one for a row in none."""
+        spans = np.vstack([[0, 0], self.good])[np.searchsorted(self.good[:, 0], rows, side="right")]
+        return np.where(rows[:, None] < spans[:, 1:], spans, rows[:, None])
+
+    @cached_property
     def codes(self) -> dict[str, np.ndarray]:
         """(trials,) integers that are equal for the same subject, session, recording, stimulus or signal."""
         trials = self.trials

@@ -39,7 +39,10 @@ class Windows:
 
     @classmethod
     def cut(cls, store: Store, trial_labels: np.ndarray, *, rated: bool = False) -> Windows:
-        """Consecutive windows of every trial whose label, in (trials,), is not negative."""
+        """Consecutive windows of every trial whose label, in (trials,), is not negative.
+
+        Those that touch bad data or span a discontinuity are left out, and the others stay where they are.
+        """
         length = store.preprocessing.window_rows
         n_rows = store.trials["n_rows"].to_numpy()
         kept = np.flatnonzero(trial_labels >= 0)
@@ -48,7 +51,8 @@ class Windows:
             raise UserError(f"{store.describe_trial(short)}: {cause}")
         position, step = _enumerate(n_rows[kept] // length)
         label = trial_labels[kept[position]].astype(np.int64)
-        return cls(store, kept[position], step * length, label, length, _blocks(store.trials, trial_labels), rated)
+        every = cls(store, kept[position], step * length, label, length, _blocks(store.trials, trial_labels), rated)
+        return every[every.first_row + length <= store.good_around(every.first_row)[:, 1]]
 
     @classmethod
     def join(cls, parts: Sequence[Windows]) -> Windows:
@@ -118,6 +122,7 @@ class Windows:
         length, stride = (max(1, round(s * self.store.preprocessing.rate)) for s in (window_s, stride_s))
         old = self.in_store_order()
         begins_stretch = (np.diff(old.trial, prepend=-1) != 0) | (np.diff(old.start, prepend=0) != old.length)
+        begins_stretch |= np.isin(old.first_row, self.store.good[:, 0])  # a discontinuity may lie between two windows
         first = np.flatnonzero(begins_stretch)
         stop = old.start[first] + np.diff(first, append=len(old)) * old.length
         first_step = -(-old.start[first] // stride)

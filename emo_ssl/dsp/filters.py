@@ -14,8 +14,12 @@ def resample(signal: np.ndarray, sfreq: float, new_sfreq: float) -> np.ndarray:
     """Polyphase resampling, with its anti-aliasing filter."""
     if sfreq == new_sfreq:
         return signal
-    ratio = Fraction(new_sfreq / sfreq).limit_denominator(10_000)
+    ratio = resampling_ratio(sfreq, new_sfreq)
     return scipy.signal.resample_poly(signal, ratio.numerator, ratio.denominator, axis=-1, padtype="line")
+
+
+def resampling_ratio(sfreq: float, new_sfreq: float) -> Fraction:
+    return Fraction(new_sfreq / sfreq).limit_denominator(10_000)
 
 
 def band_pass(signal: np.ndarray, sfreq: float, band: Band) -> np.ndarray:

@@ -41,10 +41,14 @@ class Artefacts:
         return signal - self.patterns @ [band_pass(source, self.sfreq, REMOVED_HZ[kind]) for source, kind in sources]
 
 
-def find_artefacts(signal: np.ndarray, sfreq: float, electrodes: Sequence[str]) -> Artefacts:
-    """`signal` is (electrodes, samples) in any unit, at best unfiltered: a 4 Hz high-pass hides most of a blink."""
+def find_artefacts(signal: np.ndarray, sfreq: float, electrodes: Sequence[str], joins: Sequence[int] = ()) -> Artefacts:
+    """`signal` is (electrodes, samples) in any unit, at best unfiltered: a 4 Hz high-pass hides most of a blink.
+
+    At the samples in `joins`, pieces meet that were not recorded one after the other.
+    """
     low, high = FIT_HZ
-    signal = band_pass(signal, sfreq, (low, high if high < sfreq / 2 else None))
+    band = low, high if high < sfreq / 2 else None
+    signal = np.hstack([band_pass(piece, sfreq, band) for piece in np.split(signal, joins, axis=1)])
     unmixing, patterns = _decompose(signal, sfreq)
     kinds = _classify(signal, sfreq, electrodes, unmixing @ signal, patterns) if len(unmixing) else []
     chosen = [index for index, kind in enumerate(kinds) if kind != "brain"]

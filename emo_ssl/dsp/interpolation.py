@@ -1,6 +1,7 @@
 """Estimating missing electrodes from the others."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -12,6 +13,11 @@ _HEAD_CENTRE = (0.0, -0.017, 0.005)  # metres: of the sphere that best fits the 
 
 def interpolation_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
     """(wanted, present): copies each electrode that is present, and fits spherical splines for the rest."""
+    return _matrix(tuple(wanted), tuple(present))
+
+
+@lru_cache(maxsize=256)
+def _matrix(wanted: tuple[str, ...], present: tuple[str, ...]) -> np.ndarray:
     import mne
 
     names = list(dict.fromkeys([*present, *wanted]))

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import NonNegativeFloat, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from emo_ssl.errors import UserError
 from emo_ssl.settings import Settings
@@ -10,6 +10,7 @@ from emo_ssl.settings import Settings
 EEG_BANDS = ((1.0, 4.0), (4.0, 8.0), (8.0, 14.0), (14.0, 31.0), (31.0, 50.0))
 HIGHEST_DEFAULT_SFREQ = 200.0
 LOWEST_ICA_SFREQ = 32.0
+SHORTEST_WINDOW = 8  # samples
 FEWEST_FOR_AVERAGE = 4  # electrodes; on fewer, the average would take a third or more of what was recorded
 # Past these, memory grows without bound or the arithmetic fails.
 LOWEST_SFREQ, MOST_UPSAMPLING = 1.0, 16
@@ -21,6 +22,10 @@ LONGEST_S = 1_000_000
 class Preprocessing(Settings):
     """What is done to each trial, in this order. Nothing is fitted across trials, so no split can leak here."""
 
+    bad_data: Literal["repair", "keep"] = "repair"
+    # Seconds on each side of a trial that the filters may use. None is settled to all that the dataset's trials
+    # leave free. Where it stays, as in old cards, it is 0.
+    context_s: NonNegativeFloat | None = None
     notch: PositiveFloat | None = None  # mains frequency in Hz
     sfreq: PositiveFloat | None = None  # None: the recordings' lowest rate, at most 200 Hz
     band: tuple[NonNegativeFloat | None, PositiveFloat | None] | None = None  # Hz
@@ -28,11 +33,13 @@ class Preprocessing(Settings):
     reference: Literal["average", "recorded"] | tuple[str, ...] | None = None
     crop: tuple[float | None, float | None] | None = None  # seconds, as a Python slice
     ica: bool = False
+    reject_uv: PositiveFloat | None = None  # peak to peak within a window
     baseline: Literal["none", "mean_second", "scale", "entropy"] = "none"
     normalize: Literal["none", "trial", "electrode"] = "none"
     features: Literal["signals", "de"] = "signals"
     bands: tuple[tuple[PositiveFloat, PositiveFloat], ...] = EEG_BANDS  # Hz, for features=de
     window_s: PositiveFloat = 1.0
+    max_rejected: float = Field(default=0.5, ge=0, le=1)  # the share of a class's windows that training may lose
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -48,7 +55,13 @@ class Preprocessing(Settings):
         """Whether a window's values depend on distant parts of its trial."""
         return self.ica or self.normalize != "none"
 
-    def for_signals(self, native_sfreq: float, passband: tuple[float, float] | None, n_electrodes: int = 0) -> Self:
+    @property
+    def rereferences(self) -> bool:
+        return bool(self.reference) and self.reference != "recorded"
+
+    def for_signals(
+        self, native_sfreq: float, passband: tuple[float, float] | None, n_electrodes: int = 0, context_s: float = 0
+    ) -> Self:
         """Fill in the rate and the reference, and cut the band-pass and DE's bands to what the data hold.
 
         The filter that a publisher has already applied, its `passband`, is by default applied again.
@@ -70,8 +83,10 @@ class Preprocessing(Settings):
             )
         if self.ica and sfreq < LOWEST_ICA_SFREQ:
             raise UserError(f"ICA needs {LOWEST_ICA_SFREQ:g} Hz or more, not {sfreq:g}. Set preprocessing.ica=false.")
-        if round(self.window_s * sfreq) < 8:
-            raise UserError(f"preprocessing.window_s={self.window_s:g} holds under 8 samples. Lengthen it.")
+        if round(self.window_s * sfreq) < SHORTEST_WINDOW:
+            raise UserError(
+                f"preprocessing.window_s={self.window_s:g} holds under {SHORTEST_WINDOW} samples. Lengthen it."
+            )
 
         held_low, held_high = passband or (0.0, nyquist)
         kept_low, kept_high = max(held_low, low or 0), min(held_high, high or 0.95 * nyquist)
@@ -93,7 +108,9 @@ class Preprocessing(Settings):
         wants_filter = any(self.band) if self.band else self.features == "signals"  # DE has filters of its own
         band = (kept_low, kept_high) if wants_filter and passband else self.band
         reference = self.reference or ("average" if n_electrodes >= FEWEST_FOR_AVERAGE else None)
-        return self.model_copy(update={"sfreq": sfreq, "band": band, "bands": bands, "reference": reference})
+        context = (context_s or None) if self.context_s is None else min(self.context_s, context_s)
+        settled = {"sfreq": sfreq, "band": band, "bands": bands, "reference": reference, "context_s": context}
+        return self.model_copy(update=settled)
 
     def for_features(self, steps_per_s: float, bands: tuple[tuple[float, float], ...]) -> Self:
         """For a dataset that ships DE features, where only cropping and windowing are left to do."""
@@ -102,8 +119,8 @@ class Preprocessing(Settings):
                 "This method needs signals, but the data are DE features. "
                 "Choose the dataset's signals, or a method that takes DE, such as de_linear."
             )
-        if self.baseline != "none" or self.normalize != "none":
-            raise UserError("Ready-made DE features allow no preprocessing.baseline or preprocessing.normalize.")
+        if self.baseline != "none" or self.normalize != "none" or self.reject_uv:
+            raise UserError("Ready-made DE features allow no preprocessing.baseline, normalize or reject_uv.")
         self._refuse_endless_times()
         steps = max(1, round(self.window_s * steps_per_s))
         return type(self)(sfreq=steps_per_s, crop=self.crop, features="de", bands=bands, window_s=steps / steps_per_s)

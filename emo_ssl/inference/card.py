@@ -10,6 +10,7 @@ from emo_ssl.data.design import class_counts
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.inference.passband import Bandwidth
 from emo_ssl.methods.base import Method
 from emo_ssl.settings import Settings
 
@@ -26,6 +27,7 @@ class Card(Settings):
     swing_microvolts: float | None  # the training signals' size; None if they were ready-made DE features
     trained_on: tuple[str, ...]  # the signature of each trial that the weights have seen
     session_classes: int | None = None  # how many classes a typical training session held; None: all
+    bandwidth: Bandwidth | None = None  # None for ready-made DE, and in cards from before it was measured
     origin: dict[str, Any]  # the run that made it, and what its results were marked with
 
     @classmethod
@@ -55,6 +57,7 @@ class Card(Settings):
             swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
             trained_on=tuple(sorted({*seen_before, *trials["signature"]})),
             session_classes=int(np.median((class_counts(split.train, "recording") > 0).sum(axis=1))),
+            bandwidth=None if store.holds_ready_made_de else Bandwidth.of(store.trials, store.preprocessing),
             origin=origin or {},
         )
 

@@ -10,15 +10,15 @@ from typing import Any, Literal
 import numpy as np
 
 from emo_ssl.dsp.electrodes import canonical_name, labels
-from emo_ssl.dsp.interpolation import interpolation_matrix
+from emo_ssl.dsp.screening import MOST_INTERPOLATED
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
+from emo_ssl.readers.excerpts import excerpt
 from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, stretch_of
 from emo_ssl.readers.recordings import Recording, Span
 from emo_ssl.readers.tables import read_table
 
-MOST_MISSING = 0.2  # the share of a model's electrodes that may be interpolated
 LONGEST_WHOLE = 1.5  # a recording up to this many of the longest training trial is one trial
 _TABLES = (".csv", ".tsv", ".xls", ".xlsx")
 
@@ -28,7 +28,7 @@ Cut = Literal["whole", "stretches", "annotations"]
 @dataclass(frozen=True)
 class NewTrial:
     recording: str
-    read: Callable[[], np.ndarray]  # (the card's electrodes, samples) in microvolts, or DE (..., steps, bands)
+    read: Callable[[], dict[str, Any]]  # a Trial's fields on the card's electrodes, as `excerpt` gives them
     sfreq: float
     start_s: float = 0.0  # within the recording
     is_stretch: bool = False  # cut from a longer recording, so that it has no beginning or end to crop
@@ -56,13 +56,12 @@ def trials_in(
                 f"recording, or one for each of the {len(trials)} trials, with --baseline or baseline=."
             )
         trials = [replace(trial, baseline=rests[n % len(rests)]) for n, trial in enumerate(trials)]
-    return trials, list(dict.fromkeys(opener.notes))
+    return trials, []
 
 
 class _Opener:
     def __init__(self, card: Card, electrodes: Sequence[str] | None, sfreq: float | None) -> None:
         self.card, self.electrodes, self.sfreq = card, electrodes, sfreq
-        self.notes: list[str] = []
 
     def trials(self, data: Any, cut: Cut, name: str = "recording") -> Iterator[NewTrial]:
         import mne
@@ -107,36 +106,34 @@ class _Opener:
     def _listed(self, manifest: Path) -> Iterator[NewTrial]:
         for entry in read_entries(read_table(manifest, REQUIRED)):
             recording = self._open(entry.file)
-            trial = _trial(recording, self._on_cap(recording), stretch_of(recording, entry))
+            trial = _trial(self.card, self._on_cap(recording), stretch_of(recording, entry))
             label = entry.annotations.get("label")
             yield replace(trial, recording=entry.shown_as, subject=entry.subject, session=entry.session, label=label)
 
     def _cut(self, recording: Recording, cut: Cut) -> Iterator[NewTrial]:
-        read, card = self._on_cap(recording), self.card
+        recording, card = self._on_cap(recording), self.card
         if cut == "annotations":
-            yield from (_trial(recording, read, span) for span in _annotated(card, recording))
+            yield from (_trial(card, recording, span) for span in _annotated(card, recording))
         elif cut == "stretches" and recording.n_samples / recording.sfreq > LONGEST_WHOLE * card.longest_trial_s:
-            yield from (replace(_trial(recording, read, span), is_stretch=True) for span in _stretches(card, recording))
+            yield from (replace(_trial(card, recording, span), is_stretch=True) for span in _stretches(card, recording))
         else:
-            yield _trial(recording, read, (0, recording.n_samples))
+            yield _trial(card, recording, (0, recording.n_samples))
 
-    def _on_cap(self, recording: Recording) -> Callable[[int, int], np.ndarray]:
-        wanted, present = self.card.electrodes, list(recording.electrodes)
-        missing = labels(name for name in wanted if name not in present)
-        if not missing:
-            return partial(recording.microvolts, wanted)
-        if len(missing) > MOST_MISSING * len(wanted):
+    def _on_cap(self, recording: Recording) -> Recording:
+        """Refuse another cap before any sample is read. A few absent electrodes are interpolated as bad ones are."""
+        wanted = self.card.electrodes
+        missing = [name for name in wanted if name not in recording.electrodes]
+        if len(missing) > (most := int(MOST_INTERPOLATED * len(wanted))):
             raise UserError(
-                f"{recording.path} lacks {len(missing)} of the model's {len(wanted)} electrodes ({listing(missing)}); "
-                f"at most {int(MOST_MISSING * len(wanted))} can be interpolated. Train or fine-tune on this cap."
+                f"{recording.path} lacks {len(missing)} of the model's {len(wanted)} electrodes "
+                f"({listing(labels(missing))}); at most {most} can be interpolated. Train or fine-tune on this cap."
             )
-        self.notes.append(f"{recording.path} lacks {listing(missing, 40)}: interpolated from the other electrodes.")
-        matrix = interpolation_matrix(wanted, present)
-        return lambda start, stop: matrix @ recording.microvolts(present, start, stop)
+        return recording
 
 
-def _trial(recording: Recording, read: Callable[[int, int], np.ndarray], span: Span) -> NewTrial:
-    return NewTrial(str(recording.path), partial(read, *span), recording.sfreq, span[0] / recording.sfreq)
+def _trial(card: Card, recording: Recording, span: Span, baseline: Span | None = None) -> NewTrial:
+    read = partial(excerpt, recording, card.electrodes, span, baseline, card.preprocessing.context_s or 0)
+    return NewTrial(str(recording.path), read, recording.sfreq, span[0] / recording.sfreq)
 
 
 def _stretches(card: Card, recording: Recording) -> list[Span]:
@@ -170,4 +167,5 @@ def _feature_trials(data: Any, card: Card, electrodes: Sequence[str] | None) -> 
                 "or train on signals."
             )
         rows = [names.index(name) for name in card.electrodes]
-        yield NewTrial(f"recording {number}", partial(features.take, rows, axis=0), card.preprocessing.rate)
+        rate = card.preprocessing.rate
+        yield NewTrial(f"recording {number}", partial(dict, signal=features[rows], sfreq=rate), rate)

@@ -1,7 +1,7 @@
 """New trials through a model: the training's preprocessing, then its network."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import starmap
 from tempfile import TemporaryFile
 
@@ -11,16 +11,19 @@ import pandas as pd
 from emo_ssl.console import progress
 from emo_ssl.data.alignment import align
 from emo_ssl.data.preparing import Record, append_trials, prepare_trial
+from emo_ssl.data.rejection import bad_electrodes, causes, losses
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
-from emo_ssl.dsp import filters
 from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.dsp.screening import MOST_INTERPOLATED
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.predictions import by_trial, probability_columns
 from emo_ssl.inference.adaptation import check_adaptation
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import NewTrial
 from emo_ssl.inference.network import Network
+from emo_ssl.inference.passband import used_hz
+from emo_ssl.names import listing
 from emo_ssl.readers.base import Trial
 
 MOST_AMPLITUDE_RATIO = 50  # to the training signals, either way; a wrong unit is off by 1,000 or more
@@ -43,8 +46,21 @@ def score(
     card: Card, network: Network, trials: Sequence[NewTrial], notes: Sequence[str], *, embeddings: bool
 ) -> Prediction:
     store = _store_of(trials, card)
-    _require_plausible_amplitudes(store, card)
-    notes = [*notes, *check_adaptation(card, trials, store.trials["seconds"].tolist())]
+    counted = losses(Windows.cut(store, np.zeros(len(trials))))
+    usable = counted.query("lost < windows")
+    if usable.empty:
+        raise UserError(
+            f"No window is left of {listing(counted['source'].unique(), 3)}, because of {causes(counted)}. At most "
+            f"{int(MOST_INTERPOLATED * len(card.electrodes))} of the model's {len(card.electrodes)} electrodes can be "
+            "interpolated. Check the recording, or train a model on its good electrodes (data.electrodes)."
+        )
+    notes = [*notes, *_notes_on_bad_data(counted)]
+    for recording, own in usable.groupby("source", sort=False):
+        _require_plausible_amplitude(str(recording), own["swing"].median(), card)
+        if card.bandwidth:
+            card.bandwidth.require(str(recording), own)
+    seconds = usable["seconds"] * (1 - usable["lost"] / usable["windows"])
+    notes += check_adaptation(card, [trials[n] for n in usable.index], seconds.tolist())
     windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
     inputs = network.inputs(windows[np.argsort(windows.code("recording"), kind="stable")])
     inputs = inputs.in_store_order()
@@ -64,8 +80,11 @@ def score(
 
 def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
     def read(number: int, new: NewTrial) -> Trial:
-        rest = filters.resample(new.baseline.read(), new.baseline.sfreq, new.sfreq) if new.baseline else None
-        return Trial(new.subject, new.session, number, None, {}, new.read(), new.sfreq, rest)
+        trial = Trial(new.subject, new.session, number, None, {}, **new.read())
+        if new.baseline is None:
+            return trial
+        rest = new.baseline.read()
+        return replace(trial, baseline=rest["signal"], baseline_sfreq=rest["sfreq"], baseline_context=rest["context"])
 
     def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         new = trials[trial.number - 1]
@@ -86,21 +105,25 @@ def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
 
 
 def _settings_for(trial: NewTrial, trained: Preprocessing) -> Preprocessing:
-    highest_hz = max(high for _, high in trained.bands) if trained.features == "de" else (trained.band or (0, 0))[1]
-    if trial.sfreq < trained.rate and trial.sfreq / 2 <= (highest_hz or min(trained.rate / 2, 50)):
+    if trial.sfreq < trained.rate and trial.sfreq / 2 <= used_hz(trained)[1]:
         raise UserError(
             f"at {trial.sfreq:g} Hz it lacks frequencies that the model uses. Record at {trained.rate:g} Hz or more."
         )
     return trained.model_copy(update={"crop": None}) if trial.is_stretch else trained
 
 
-def _require_plausible_amplitudes(store: Store, card: Card) -> None:
-    if not card.swing_microvolts:
-        return
-    for recording, swing in store.trials.groupby("source")["swing"].median().items():
-        ratio = swing / card.swing_microvolts
-        if not 1 / MOST_AMPLITUDE_RATIO <= ratio <= MOST_AMPLITUDE_RATIO:
-            raise UserError(
-                f"{recording} has {ratio:.2g} times the amplitude of the training signals, so it is flat or its unit "
-                "is wrong. Arrays must be in microvolts and MNE objects in volts; a file's header must name its unit."
-            )
+def _notes_on_bad_data(trials: pd.DataFrame) -> Iterator[str]:
+    for recording, own in trials.groupby("source", sort=False):
+        if repaired := bad_electrodes(own.query("lost < windows"), 40):
+            yield f"{recording}: interpolated {repaired} from the other electrodes."
+        if lost := own["lost"].sum():
+            yield f"{recording}: left out {lost:,} of {own['windows'].sum():,} windows, for {causes(own)}."
+
+
+def _require_plausible_amplitude(recording: str, swing: float, card: Card) -> None:
+    ratio = swing / card.swing_microvolts if card.swing_microvolts else 1
+    if not 1 / MOST_AMPLITUDE_RATIO <= ratio <= MOST_AMPLITUDE_RATIO:
+        raise UserError(
+            f"{recording} has {ratio:.2g} times the amplitude of the training signals, so it is flat or its unit "
+            "is wrong. Arrays must be in microvolts and MNE objects in volts; a file's header must name its unit."
+        )

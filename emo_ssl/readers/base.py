@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import BeforeValidator, Field
 
+from emo_ssl.dsp.screening import Context
 from emo_ssl.names import name_key
 from emo_ssl.settings import Component
 
@@ -41,6 +42,7 @@ class Catalog:
     bands: tuple[tuple[float, float], ...] | None = None  # Hz, where trials hold DE features, not signals
     notes: tuple[str, ...] = ()  # what is missing, dropped or repaired, for the user
     subjects: frozenset[str] = frozenset()  # everyone, those left out too, where the sources do not name them
+    context_s: float = 0.0  # on each side of every trial, so much belongs to no other trial and is given as context
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,9 @@ class Trial:
     standard_test: bool | None = None  # its side of the dataset's standard within-subject split, if any
     notes: tuple[str, ...] = ()  # as in Catalog; a note that several trials repeat is shown once
     start_s: float | None = None  # within its source, if that is one continuous recording
+    context: Context = field(default_factory=Context)  # what is marked as bad, and the signal around the trial
+    baseline_context: Context = field(default_factory=Context)
+    baseline_sfreq: float | None = None  # if it is not the trial's
 
 
 @dataclass(frozen=True)
@@ -93,6 +98,10 @@ class Reader(Component):
 
     def excludes(self, subject: str) -> bool:
         return name_key(subject) in map(name_key, self.exclude_subjects)
+
+    def markers_in(self, source: Source) -> Mapping[str, int]:
+        """How often each annotation or trigger occurs in a source, for `prepare` to show."""
+        return {}
 
     def row_readings(self) -> Mapping[str, Sequence[str | None]]:
         """Where it is in doubt which row is which electrode: what each setting calls the rows now being read.

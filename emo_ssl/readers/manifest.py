@@ -2,7 +2,7 @@
 
 import os
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,7 +17,7 @@ from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.column_labels import column_labels
-from emo_ssl.readers.excerpts import excerpt
+from emo_ssl.readers.excerpts import excerpt, free_context_s
 from emo_ssl.readers.finding import FileReader, find_files
 from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.manifest_rows import (
@@ -70,7 +70,7 @@ class Manifest(FileReader, Reading, RatingRule):
         for entry in sorted(rows, key=lambda e: (natural_key(e.subject), natural_key(e.session))):
             by_file[entry.file].append(entry)
         found: dict[int, list[Placed]] = {}
-        files, rates, other_signals, electrodes, markers = {}, set(), set(), {}, {}
+        files, rates, other_signals, electrodes, markers = {}, {}, set(), {}, {}
         sizes, first_placed = {}, list[str]()  # of positions measured on each head, the first stand for all
         for file, own_rows in by_file.items():
             recording = self._open(file, (*(self.electrodes or ()), *first_placed))
@@ -78,7 +78,7 @@ class Manifest(FileReader, Reading, RatingRule):
             sizes[file] = recording.size
             found |= {id(row): trials_of(recording, row, kinds, targets) for row in own_rows}
             files[file] = recording.files
-            rates.add(recording.sfreq)
+            rates[file] = recording.sfreq
             other_signals.update(recording.other_signals)
             electrodes[file] = set(kept_electrodes(self, list(recording.electrodes), str(file)))
             markers[own_rows[0].shown_as] = [marker.text for marker in recording.markers()] if kinds else []
@@ -87,8 +87,8 @@ class Manifest(FileReader, Reading, RatingRule):
         shared, notes = _shared_electrodes(electrodes)
         if other_signals:
             notes.append(f"Dropped signals that are not scalp electrodes: {listing(sorted(other_signals), 40)}.")
-        if len(rates) > 1:
-            notes.append(f"Sampling rates differ: {listing(f'{rate:g}' for rate in sorted(rates))} Hz.")
+        if len(distinct := sorted(set(rates.values()))) > 1:
+            notes.append(f"Sampling rates differ: {listing(f'{rate:g}' for rate in distinct)} Hz.")
         notes += absent_markers(kinds, markers)
 
         placed = [trial for row in rows for trial in found[id(row)]]
@@ -103,13 +103,19 @@ class Manifest(FileReader, Reading, RatingRule):
         for trial, entry in zip(placed, entries, strict=True):
             trials_in[entry.file].append(replace(trial, entry=entry))
         sources = tuple(_source(files[file], trials) for file, trials in trials_in.items())
-        return Catalog(sources, shared, min(rates), notes=(*notes, *table_notes), subjects=subjects)
+        context_s = free_context_s(([trial.span for trial in own], rates[file]) for file, own in trials_in.items())
+        return Catalog(
+            sources, shared, distinct[0], notes=(*notes, *table_notes), subjects=subjects, context_s=context_s
+        )
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
         recording = self._open(source.paths[0], catalog.electrodes)
         for trial in source.details["trials"]:
-            cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"])
+            cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"], catalog.context_s)
             yield Trial(**trial["identity"], **cut)
+
+    def markers_in(self, source: Source) -> Counter[str]:
+        return Counter(marker.text for marker in self._open(source.paths[0]).markers())
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         targets = self._targets({column for trial in annotations for column in trial})

@@ -7,4 +7,5 @@ defaults:
 
 name: gscl_deap_published
 preprocessing:
+  bad_data: keep
   baseline: mean_second

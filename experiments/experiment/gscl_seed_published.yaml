@@ -7,4 +7,5 @@ defaults:
 
 name: gscl_seed_published
 preprocessing:
+  bad_data: keep
   reference: recorded

@@ -8,6 +8,7 @@ defaults:
 
 name: hyperbolic_mped_published
 preprocessing:
+  bad_data: keep
   reference: recorded
 method:
   trial_order: presented

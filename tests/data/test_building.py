@@ -76,6 +76,7 @@ def test_every_other_setting_has_its_own_store(cache):
         "sfreq": 120,
         "band": (2, 40),
         "reference": "recorded",
+        "reject_uv": 38,
         "crop": (1, None),
         "ica": True,
         "baseline": "scale",
@@ -84,7 +85,8 @@ def test_every_other_setting_has_its_own_store(cache):
         "bands": ((4, 8),),
         "window_s": 2,
     }
-    assert changes.keys() == Preprocessing.model_fields.keys()
+    # These data are clean and have nothing around their trials, so three settings leave the rows as they are.
+    assert changes.keys() == Preprocessing.model_fields.keys() - {"bad_data", "context_s", "max_rejected"}
     reader, de = Synthetic(n_subjects=1, n_stimuli=1, seconds=30), {"features": "de"}
     stores = [open_store(reader, Preprocessing(**de | {key: value}), cache) for key, value in changes.items()]
     stores += [open_store(one, Preprocessing(**de), cache) for one in (reader, reader.model_copy(update={"seed": 1}))]

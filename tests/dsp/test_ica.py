@@ -4,7 +4,7 @@ import pytest
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.filters import band_pass
 from emo_ssl.dsp.ica import find_artefacts
-from emo_ssl.dsp.pipeline import preprocess
+from emo_ssl.dsp.pipeline import Baseline, preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from tests.dsp.heads import Head
 
@@ -16,7 +16,9 @@ CAPS = pytest.mark.parametrize("cap", [caps.DREAMER, caps.DEAP, caps.SEED], ids=
 
 def cleaned(head, signal, rest=None, **settings):
     settled = Preprocessing(**{"ica": True} | settings).for_signals(head.sfreq, None)
-    return preprocess(settled, signal, head.sfreq, head.electrodes, rest)
+    return preprocess(
+        settled, signal, head.sfreq, head.electrodes, None if rest is None else Baseline(rest, head.sfreq)
+    )
 
 
 def share_kept(artefacts, part, band):

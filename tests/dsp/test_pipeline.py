@@ -2,7 +2,7 @@ import mne
 import numpy as np
 import pytest
 
-from emo_ssl.dsp.pipeline import preprocess
+from emo_ssl.dsp.pipeline import Baseline, preprocess
 from emo_ssl.dsp.preprocessing import EEG_BANDS, Preprocessing
 from emo_ssl.errors import UserError
 
@@ -17,7 +17,13 @@ def noise(seconds, seed=0):
 
 
 def prepared(signal, rest=None, sfreq=SFREQ, **settings):
-    return preprocess(Preprocessing(**settings).for_signals(sfreq, None), signal, sfreq, ELECTRODES, rest)
+    return preprocess(
+        Preprocessing(**settings).for_signals(sfreq, None),
+        signal,
+        sfreq,
+        ELECTRODES,
+        None if rest is None else Baseline(rest, sfreq),
+    )
 
 
 def through(signal, rest=None, **settings):
@@ -81,10 +87,10 @@ def test_normalising_gives_unit_rms(normalize, axis):
     np.testing.assert_allclose(through(signal, normalize=normalize), expected, atol=1e-5)
 
 
-def test_a_flat_electrode_stays_flat_and_is_recorded_as_such():
+def test_a_flat_electrode_that_is_kept_stays_flat_and_is_recorded_as_such():
     signal = noise(4) * [[1], [0], [1], [1]] + 4200.1
-    assert np.abs(through(signal, normalize="electrode")[1]).max() < 1e-6
-    amplitudes = prepared(signal, reference="average", normalize="electrode").amplitudes
+    assert np.abs(through(signal, bad_data="keep", normalize="electrode")[1]).max() < 1e-6
+    amplitudes = prepared(signal, bad_data="keep", reference="average", normalize="electrode").amplitudes
     np.testing.assert_allclose(amplitudes, signal.std(axis=1), atol=1e-6)
 
 

@@ -186,7 +186,7 @@ def test_a_missing_electrode_is_interpolated_as_mne_does_it(model, signal):
     raw.info["bads"] = ["Cz", "P3"]
     expected = model(raw.interpolate_bads(verbose="error")).probabilities
     np.testing.assert_allclose(prediction.probabilities, expected, atol=0.03)
-    assert len(prediction.notes) == 1 and "lacks Cz, P3: interpolated" in prediction.notes[0]
+    assert len(prediction.notes) == 1 and "interpolated Cz (absent), P3 (absent)" in prediction.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def windows_of(seconds, window_s=5, stride_s=2):
     """`seconds` maps each trial's (subject, session, stimulus) to its length."""
     records = [
         {"subject": str(subject), "session": str(session), "stimulus": str(stimulus), "n_rows": length * SFREQ}
-        | {"digest": "0", "notes": []}
+        | {"digest": "0", "notes": [], "good": [[0, length * SFREQ]]}
         for (subject, session, stimulus), length in seconds.items()
     ]
     rows = np.zeros((sum(seconds.values()) * SFREQ, 1), np.float32)

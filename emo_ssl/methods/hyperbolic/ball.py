@@ -16,13 +16,15 @@ def ball_points(backbone: Backbone, ball: Ball, settings: PretrainSettings, wind
     """(windows, features) in the unit ball, from the pretraining-length stretch around each window.
 
     The stratified norms need company: as in pretraining, a window is standardised together with a batch of
-    others from all over its recording. A window whose trial is too short lies at the origin.
+    others from all over its recording. A window whose stretch of good data is too short lies at the origin.
     """
     length = round(settings.window_s * windows.store.preprocessing.rate)
-    last_start = windows.store.trials["n_rows"].to_numpy()[windows.trial] - length
-    stretches = replace(windows, start=np.minimum(windows.start, last_start), length=length, features=None)
+    first_row, stop_row = windows.store.good_around(windows.first_row).T
+    stretches = replace(
+        windows, start=windows.start - (windows.first_row + length - stop_row).clip(min=0), length=length, features=None
+    )
     points = np.zeros((len(windows), backbone.n_features), np.float32)
-    recording = np.where(last_start >= 0, windows.code("recording"), -1)
+    recording = np.where(stop_row - first_row >= length, windows.code("recording"), -1)
     for members in (np.flatnonzero(recording == each) for each in np.unique(recording[recording >= 0])):
         n_batches = max(1, len(members) // settings.clips)
         for index in (members[first::n_batches] for first in range(n_batches)):

@@ -1,0 +1,30 @@
+"""Which frequencies a signal holds, so that a model can refuse a recording that was filtered too narrowly."""
+
+from itertools import pairwise
+
+import numpy as np
+import scipy
+
+BANDS = tuple(pairwise((1, 2, 4, 8, 13, 20, 26, 32, 38, 45, 55, 70, 95)))  # Hz
+_CORE = [index for index, (low, high) in enumerate(BANDS) if low >= 4 and high <= 26]  # what any EEG system keeps
+SEGMENT_S, MOST_SEGMENTS = 2, 5
+
+
+def band_levels(signal: np.ndarray, sfreq: float) -> list[float | None]:
+    """Each band's level in dB against the strongest of 4-26 Hz, where 1/f noise has 0 throughout.
+
+    signal: (electrodes, samples). Medians keep a notch, the mains and a noisy electrode from counting.
+    None marks a band that this rate or length does not resolve.
+    """
+    length = min(signal.shape[1], round(SEGMENT_S * sfreq))
+    n_segments = min(MOST_SEGMENTS, signal.shape[1] // length)
+    starts = np.linspace(0, signal.shape[1] - length, n_segments).astype(int)
+    segments = signal[:, starts[:, None] + np.arange(length)]
+    hz, power = scipy.signal.periodogram(segments, sfreq, "hann")
+    density = np.median(power.mean(axis=1), axis=0) * hz
+    levels = np.full(len(BANDS), np.nan)
+    for index, (low, high) in enumerate(BANDS):
+        if high <= sfreq / 2 and low * length >= 1.9 * sfreq:
+            levels[index] = 10 * np.log10(np.median(density[(low <= hz) & (hz < high)]) + 1e-30)
+    levels -= np.fmax.reduce(levels[_CORE])
+    return [None if np.isnan(level) else round(level, 1) for level in levels.tolist()]

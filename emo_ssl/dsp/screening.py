@@ -1,0 +1,154 @@
+"""Finding the electrodes and stretches of a trial that hold no usable EEG."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from emo_ssl.dsp.amplitude import LAG_S
+from emo_ssl.dsp.electrodes import distances
+
+Span = tuple[int, int]  # a first sample, and the one after the last
+
+MOST_INTERPOLATED = 0.2  # the share of a trial's electrodes that may be estimated from the others
+FLAT_S = 0.25  # coarsely rounded EEG repeats a value, but not for this long
+RAILED_S, RAILED_RUN = 0.1, 3  # in all, in runs of at least so many samples at an electrode's extreme
+FAINT_RATIO, FAINT_MICROVOLTS = 0.05, 0.5  # an electrode is flat if it moves less than both, the ratio to the median's
+MOST_STUCK = 0.5  # of a trial's seconds; an electrode that spoils more is interpolated instead
+REFERENCE_MISFIT = 2.2
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a recording holds and says about a trial, beyond the trial's own samples."""
+
+    bad_electrodes: tuple[str, ...] = ()  # marked so
+    absent_electrodes: tuple[str, ...] = ()  # their rows are zeros
+    bad_spans: tuple[Span, ...] = ()  # counted from the trial's first sample; an empty one is a discontinuity
+    before: np.ndarray | None = None  # (electrodes, samples), for the filters to settle on
+    after: np.ndarray | None = None
+    spare: Mapping[str, np.ndarray] = field(default_factory=dict)  # more to interpolate from, with before and after
+    passband: tuple[float, float] | None = None  # Hz, by the header
+
+    def around(self, signal: np.ndarray, most: int) -> tuple[np.ndarray, int]:
+        """`signal` with up to `most` samples on each side and the spare electrodes below; and where it begins."""
+        before, after = (signal[:, :0] if side is None else side for side in (self.before, self.after))
+        if not (before.size or after.size or self.spare):
+            return signal, 0
+        whole = np.hstack([before, signal, after])
+        whole = np.vstack([whole, *self.spare.values()]) if self.spare else whole
+        lead = min(most, before.shape[1])
+        return whole[:, before.shape[1] - lead : before.shape[1] + signal.shape[1] + most], lead
+
+
+@dataclass(frozen=True)
+class Screening:
+    electrodes: dict[str, str]  # the bad ones, each with its cause
+    spans: list[tuple[int, int, str]]  # bad stretches, each with its cause, counted as in Context
+
+
+def screen(
+    signal: np.ndarray, sfreq: float, electrodes: Sequence[str], trial: Span, context: Context, *, rereferenced: bool
+) -> Screening:
+    """`signal` is (electrodes, samples), of which `trial` is the trial and the rest its surroundings."""
+    first, _ = trial
+    spans = [(start, stop, "BAD spans" if stop > start else "discontinuities") for start, stop in context.bad_spans]
+    usable = np.ones(signal.shape[1], bool)
+    for start, stop in context.bad_spans:
+        usable[max(0, first + start) : max(0, first + stop)] = False
+    bad = dict.fromkeys(context.absent_electrodes, "absent") | dict.fromkeys(context.bad_electrodes, "marked bad")
+    live = [row for row, name in enumerate(electrodes) if name not in bad]
+    hop = max(1, round(LAG_S * sfreq))
+    coarse = signal[:, ::hop][:, usable[::hop]]  # enough to clear most electrodes, at a tenth of the cost
+    if not live or coarse.shape[1] < 2:
+        return Screening(bad, spans)
+
+    steps = np.diff(coarse)
+    swings = steps.std(axis=1)
+    typical = np.median(swings[live])
+    rounding = 1e-4 * typical
+    bad |= {electrodes[row]: "flat" for row in live if swings[row] < min(FAINT_RATIO * typical, FAINT_MICROVOLTS)}
+    live = [row for row in live if electrodes[row] not in bad]
+    suspects = np.intersect1d(live, np.flatnonzero(_may_be_stuck(coarse, steps, rounding, sfreq / hop)))
+    if len(suspects):
+        flat, railed = np.stack([_stuck(signal[row], usable, rounding, sfreq) for row in suspects], axis=1)
+        stuck = flat | railed  # (suspects, samples)
+        dropout = stuck.sum(axis=0) > (1 - MOST_INTERPOLATED) * len(live)  # of the amplifier, not of an electrode
+        spoils = _share_of_seconds(stuck[:, slice(*trial)], (usable & ~dropout)[slice(*trial)], sfreq) > MOST_STUCK
+        for n in np.flatnonzero(spoils):
+            bad[electrodes[suspects[n]]] = "flat" if 2 * flat[n].sum() >= stuck[n].sum() else "railed"
+        spoilt = _runs(dropout | stuck[~spoils].any(axis=0)) - first
+        spans += [(start, stop, "flat or railed stretches") for start, stop in spoilt.tolist()]
+
+    # A model that keeps the recorded reference was not trained on zeros where an electrode is absent.
+    causes = ("flat", "absent") if rereferenced else ("flat",)
+    zeros = [name for name, cause in bad.items() if cause in causes and abs(coarse[electrodes.index(name)]).max() < 1]
+    if reference := _reference_among(zeros, steps, electrodes, bad):
+        del bad[reference]
+    return Screening(bad, spans)
+
+
+def _may_be_stuck(coarse: np.ndarray, steps: np.ndarray, rounding: float, sfreq: float) -> np.ndarray:
+    """(electrodes,) False where `_stuck` would find nothing."""
+    block = max(1, int(FLAT_S * sfreq - 2) // 2)
+    still = abs(steps[:, : steps.shape[1] // block * block]) <= rounding
+    at_extreme = (coarse == coarse.max(axis=1, keepdims=True)) | (coarse == coarse.min(axis=1, keepdims=True))
+    is_flat = np.any(still.reshape(len(steps), -1, block).all(axis=2), axis=1)
+    return is_flat | (at_extreme.sum(axis=1) > RAILED_S * sfreq / 2)
+
+
+def _stuck(samples: np.ndarray, usable: np.ndarray, rounding: float, sfreq: float) -> np.ndarray:
+    """(2, samples): where one electrode is flat, and where it is railed."""
+    steps = abs(np.diff(samples))
+    moves = steps > rounding
+    starts, stops = (_runs(~moves & usable[1:] & usable[:-1]) + np.array([0, 1])).T
+    is_railed = (stops - starts >= RAILED_RUN) & np.isin(
+        samples[starts], [f(samples[usable]) for f in (np.min, np.max)]
+    )
+    # A rail is hit at speed, whereas a rounded peak is reached by the smallest step there is.
+    is_railed &= np.r_[0, steps][starts] > 10 * steps.min(where=moves, initial=np.inf)
+    is_railed &= (stops - starts)[is_railed].sum() >= RAILED_S * sfreq
+    edges = np.zeros((2, len(samples) + 1), np.int8)
+    for row, chosen in zip(edges, (stops - starts >= max(RAILED_RUN, FLAT_S * sfreq), is_railed), strict=True):
+        row[starts[chosen]] += 1
+        row[stops[chosen]] -= 1
+    return edges.cumsum(axis=1, dtype=np.int8)[:, :-1] > 0
+
+
+def _share_of_seconds(stuck: np.ndarray, usable: np.ndarray, sfreq: float) -> np.ndarray:
+    """(rows,) of the seconds with usable samples, the share in which a row of (rows, samples) is stuck."""
+    seconds = np.arange(0, len(usable), max(1, round(sfreq)))
+    n_usable = np.logical_or.reduceat(usable, seconds).sum()
+    return np.logical_or.reduceat(stuck & usable, seconds, axis=1).sum(axis=1) / max(1, n_usable)
+
+
+def _runs(mask: np.ndarray) -> np.ndarray:
+    """(runs, 2): where each run of True starts and stops."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _reference_among(
+    zeros: Sequence[str], steps: np.ndarray, electrodes: Sequence[str], bad: Mapping[str, str]
+) -> str | None:
+    """The electrode that is zero because the others were measured against it, if there is one.
+
+    Such a zero is a true reading, and its neighbours foretell it as well as they do any electrode. A dead
+    electrode's misfit is about four times the median one's. Labs put a scalp reference on the midline, so a site
+    elsewhere needs a closer fit.
+    """
+    good = [name for name in electrodes if name not in bad]
+    if not zeros or len(good) < 4:
+        return None
+    signal, misfits = steps[[electrodes.index(name) for name in good]], {}
+    for name in zeros:
+        apart = distances([*good, name], good)
+        np.fill_diagonal(apart, np.inf)
+        neighbours = np.zeros(apart.shape)
+        np.put_along_axis(neighbours, apart.argsort(axis=1)[:, :3], 1 / 3, axis=1)
+        whole = np.vstack([signal, np.zeros(signal.shape[1])])
+        with np.errstate(invalid="ignore", divide="ignore"):
+            error, size = (whole - neighbours @ signal).var(axis=1), (whole - whole.mean(axis=0)).var(axis=1)
+            misfit = error[-1] / np.median(error[:-1]) / (size[-1] / np.median(size[:-1]))
+        misfits[name] = np.nan_to_num(misfit, nan=np.inf) * (1 if name.endswith("z") else 1.5)
+    best = min(misfits, key=misfits.__getitem__)
+    return best if misfits[best] < REFERENCE_MISFIT else None

@@ -1,0 +1,66 @@
+"""Whether a recording holds the frequencies that a model uses, judged against the data that it was made from."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from emo_ssl.dsp.bandwidth import BANDS
+from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.errors import UserError
+from emo_ssl.settings import Settings
+
+USUAL_HZ = (1.0, 50.0)  # what a model without a filter is taken to use
+HEADER_TOLERANCE = 1.05
+# A band is missing if it lies this far below the strongest, and this far below its level in any training file.
+FAINT_DB, FAINTER_DB = -20, -12
+
+
+class Bandwidth(Settings):
+    """The least that the model's own data held, so that none of those files is refused."""
+
+    passband: tuple[float, float]  # Hz, by their headers
+    floors: tuple[float | None, ...]  # dB, for each of BANDS; None where nothing is asked
+
+    @classmethod
+    def of(cls, trials: pd.DataFrame, settings: Preprocessing) -> Self:
+        low, high = used_hz(settings)
+        levels = _levels(trials)
+        by_file = levels.groupby(trials["source"]).median().min() + FAINTER_DB
+        floors = np.minimum(by_file.clip(upper=FAINT_DB), levels.min() - 1)
+        is_asked = floors.notna() & np.array([low <= start and stop <= high for start, stop in BANDS])
+        return cls(
+            passband=_narrowest([(low, high), *trials["passband"].dropna()]),
+            floors=tuple(floor if asked else None for floor, asked in zip(floors, is_asked, strict=True)),
+        )
+
+    def require(self, recording: str, trials: pd.DataFrame) -> None:
+        low, high = self.passband
+        held_low, held_high = _narrowest([(0, np.inf), *trials["passband"].dropna()])
+        if held_low > HEADER_TOLERANCE * low or held_high * HEADER_TOLERANCE < high:
+            cause = f"its header says that it was filtered to {held_low:g}-{held_high:g} Hz"
+        elif (is_faint := _levels(trials).median() < np.array(self.floors, float)).any():
+            faint = [f"{start}-{stop}" for start, stop in np.array(BANDS)[is_faint]]
+            cause = f"its spectrum holds next to nothing at {', '.join(faint)} Hz"
+        else:
+            return
+        raise UserError(
+            f"{recording} lacks frequencies that the model uses ({low:g}-{high:g} Hz): {cause}. Use the recording "
+            "as it was before filtering, or train a model with a narrower preprocessing.band."
+        )
+
+
+def used_hz(settings: Preprocessing) -> tuple[float, float]:
+    if settings.features == "de":
+        return min(low for low, _ in settings.bands), max(high for _, high in settings.bands)
+    low, high = settings.band or (None, None)
+    return low or USUAL_HZ[0], high or min(settings.rate / 2, USUAL_HZ[1])
+
+
+def _narrowest(passbands: list[tuple[float, float]]) -> tuple[float, float]:
+    return max(low for low, _ in passbands), min(high for _, high in passbands)
+
+
+def _levels(trials: pd.DataFrame) -> pd.DataFrame:
+    """(trials, bands), with NaN for what was not measured."""
+    return pd.DataFrame([own or [None] * len(BANDS) for own in trials["levels"]], trials.index, dtype=float)
