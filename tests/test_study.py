@@ -56,6 +56,15 @@ def test_overrides_that_no_axis_undoes_are_taken(name, overrides, only, protocol
     assert {cell.experiment.protocol.name() for cell in load_study(name).cells(overrides, only)} == {protocol}
 
 
+def test_an_experiment_brings_in_only_the_groups_that_it_names(tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\nlabel_fraction: 0.5\n")
+    search = f"hydra.searchpath=[file://{tmp_path.as_posix()}]"
+    assert load_study("noise").cells([search, "experiment=mine"])[0].experiment.label_fraction == 0.5
+    with pytest.raises(UserError, match="method=gscl, from experiment=gscl_deap"):
+        load_study("bsp_net_comparison").cells(["experiment=gscl_deap"])
+
+
 @pytest.mark.parametrize(
     ("name", "overrides", "only", "answer"),
     [

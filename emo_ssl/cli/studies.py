@@ -114,8 +114,14 @@ def _by_key(overrides: Sequence[str]) -> dict[str, str]:
 def _set_by(experiment: str, search: Sequence[str]) -> dict[str, str]:
     """The groups that an experiment's file chooses, and the keys that it changes in them."""
     chosen, compose = f"experiment={experiment}", partial(compose_config, *search)
-    choices = compose(chosen, with_hydra=True).hydra.runtime.choices
-    groups = {name: value for name, value in choices.items() if value and name != "experiment" and "/" not in name}
+    runtime, usual = (compose(*each, with_hydra=True).hydra.runtime for each in ([chosen], []))
+    files = (Path(source.path, "experiment", f"{experiment}.yaml") for source in runtime.config_sources)
+    named = str([OmegaConf.select(OmegaConf.load(file), "defaults") for file in files if file.is_file()])
+    groups = {
+        name: value
+        for name, value in runtime.choices.items()
+        if name != "experiment" and "/" not in name and (value != usual.choices.get(name) or f"/{name}'" in named)
+    }
     with_groups = [f"{name}={value}" for name, value in groups.items()]
     own, plain = (dict(leaves(OmegaConf.to_container(compose(*each)))) for each in ([chosen], with_groups))
     return groups | {key: str(value) for key, value in own.items() if plain.get(key) != value}

@@ -84,7 +84,7 @@ class TrainingLoader(Loader):
         self.rng = np.random.default_rng([self.seed, epoch])
         steps = self.planner.plan(self.windows, self.rng)
         while 0 < len(steps) < self.min_steps:
-            steps = steps + self.planner.plan(self.windows, self.rng)
+            steps += self.planner.plan(self.windows, self.rng)
         steps = steps[: self.max_steps]
         self.steps = steps[self.rank : len(steps) - len(steps) % self.n_ranks : self.n_ranks]
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from emo_ssl.data.samplers import InOrder, Sampler, StimulusGroups
 from emo_ssl.errors import UserError
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from emo_ssl.data.windows import Windows
     from emo_ssl.methods.modules import StageModule, Transform
 
+LeastSteps = Annotated[int, Field(gt=0, le=100_000)]
 READOUT_C = 0.01  # a strong penalty: the embedding has already been fitted to these training windows
 
 
@@ -29,7 +30,7 @@ class Fitting(Settings):
     """How long and with which optimiser a stage trains. A method's stage settings extend it."""
 
     epochs: NonNegativeInt
-    min_steps: PositiveInt | None = None  # per epoch; few windows are passed over repeatedly
+    min_steps: LeastSteps | None = None  # per epoch; few windows are passed over repeatedly
     max_steps: PositiveInt | None = None  # per epoch, so that a small budget stays small on a large dataset
     patience: PositiveInt | None = None  # epochs without a better validation score before stopping
     monitor: Literal["accuracy", "loss", "epoch"] = "accuracy"  # what picks the epoch to keep; "epoch" keeps the last
@@ -50,7 +51,7 @@ class Fitting(Settings):
 
 class Supervised(Fitting):
     batch_size: PositiveInt
-    min_steps: PositiveInt | None = 20  # or with few labels, epochs and patience would last a handful of steps
+    min_steps: LeastSteps | None = 20  # or with few labels, epochs and patience would last a handful of steps
     blur_subjects: bool = False  # an augmentation against overfitting to the few people in a training set
 
 

@@ -2,7 +2,7 @@
 # `make demo`: GSCL on synthetic EEG, tested on people and films that it has not seen.
 defaults:
   - override /method: gscl
-  - override /data: synthetic
+  - override /data: demo
 
 name: demo
 budget: quick
