@@ -11,7 +11,6 @@ from emo_ssl.data.store import Store
 from emo_ssl.experiment import Experiment
 from emo_ssl.outputs import Outputs
 from emo_ssl.readers.base import Reader
-from emo_ssl.reporting.data_summary import show_data_summary
 
 
 def prepare(experiment: Experiment) -> None:
@@ -30,15 +29,28 @@ def prepare(experiment: Experiment) -> None:
 
 
 def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
-    from emo_ssl.reporting.data_figure import data_figure_png  # --help should not wait for matplotlib
+    # --help should not wait for pandas and matplotlib.
+    from emo_ssl.csv_files import csv_bytes
+    from emo_ssl.reporting.data_figure import data_figure_png
+    from emo_ssl.reporting.data_summary import show_contents, show_quality
+    from emo_ssl.reporting.files import file_table
 
-    dataset, quality = Dataset.of(reader, store), measure(store)
-    show_data_summary(reader.name(), dataset, quality, reader.row_readings())
+    dataset = Dataset.of(reader, store, checked=False)
+    files, quality = file_table(dataset), measure(store) if len(store.good) else None
+    show_contents(reader.name(), dataset, files)
+    if quality:
+        show_quality(store, quality, reader.row_readings())
     assert store.file is not None
     folder = store.file.parent
-    figure = (output_dir or folder.parent) / f"{folder.name}.png"
-    Outputs(figure.parent, "prepare", "output_dir").write({figure.name: data_figure_png(reader.name(), store, quality)})
-    say(f"Store: {folder}\nFigure: {figure}")
+    figure, table = ((output_dir or folder.parent) / f"{folder.name}.{kind}" for kind in ("png", "csv"))
+    Outputs(figure.parent, "prepare", "output_dir").write(
+        {
+            figure.name: data_figure_png(reader.name(), dataset, files, quality),
+            table.name: csv_bytes(files.reset_index()),
+        }
+    )
+    say(f"Store: {folder}\nTable of files: {table}\nFigure: {figure}")
+    Dataset.of(reader, store)  # refuse what a run would, now that the user can see why
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def test_the_command_takes_any_path_and_label_and_needs_no_torch(tmp_path):
     assert not re.search(r"\| +(torch|lightning)$", done.stderr, re.MULTILINE)
     printed = " ".join(done.stdout.split())
     assert "2 subjects, 2 sessions, 6 trials of 4 s, 0.01 hours" in printed
-    assert "[bold]$x^$ 2 2 8 33.3 开心 2 4 16 66.7" in printed
+    assert "[bold]$x^$ 2 2 8 33.3 0 开心 2 4 16 66.7 0" in printed
     assert "Flat electrodes: 1 Fp1 in 3 trials of subject 02 Noisy electrodes: none" in printed
     assert "none is out of place" in printed
     (figure,) = (tmp_path / "缓存 here").rglob("*.png")

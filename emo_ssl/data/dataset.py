@@ -17,6 +17,7 @@ class Dataset:
     windows: Windows
     task: Task
     label_rule: str
+    trial_codes: np.ndarray  # (the store's trials,) each one's class, or -1
     bad_data: ByClass
     notes: tuple[str, ...]  # those of the store, then those on bad data
 
@@ -37,4 +38,4 @@ class Dataset:
         if checked:
             require_enough(labelled, counts, store.preprocessing.max_rejected)
         task = Task.of(store.electrodes, store.preprocessing, labels.classes)
-        return cls(windows, task, labels.rule, counts, (*store.notes, *notes_on(labelled, counts)))
+        return cls(windows, task, labels.rule, labels.codes, counts, (*store.notes, *notes_on(labelled, counts)))

@@ -46,6 +46,7 @@ def trial_record(trial: Trial, prepared: Prepared, source: str) -> Record:
         "source": source,
         "start_s": trial.start_s,
         "notes": list(trial.notes),
+        "markers": dict(trial.markers),
         "n_rows": len(prepared.rows),
         "offset_s": prepared.offset_s,
         "removed": prepared.removed,

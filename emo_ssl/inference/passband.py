@@ -7,7 +7,6 @@ import pandas as pd
 
 from emo_ssl.dsp.bandwidth import BANDS
 from emo_ssl.dsp.preprocessing import Preprocessing
-from emo_ssl.errors import UserError
 from emo_ssl.settings import Settings
 
 USUAL_HZ = (1.0, 50.0)  # what a model without a filter is taken to use
@@ -34,7 +33,16 @@ class Bandwidth(Settings):
             floors=tuple(floor if asked else None for floor, asked in zip(floors, is_asked, strict=True)),
         )
 
-    def require(self, recording: str, trials: pd.DataFrame) -> None:
+    @classmethod
+    def assumed(cls, settings: Preprocessing) -> Self:
+        """For a card that does not say what its data held."""
+        low, high = used_hz(settings)
+        return cls(
+            passband=(low, high), floors=tuple(2 * FAINT_DB if low <= a and b <= high else None for a, b in BANDS)
+        )
+
+    def shortfall(self, trials: pd.DataFrame) -> str | None:
+        """What the trials of one recording lack."""
         low, high = self.passband
         held_low, held_high = _narrowest([(0, np.inf), *trials["passband"].dropna()])
         if held_low > HEADER_TOLERANCE * low or held_high * HEADER_TOLERANCE < high:
@@ -43,11 +51,8 @@ class Bandwidth(Settings):
             faint = [f"{start}-{stop}" for start, stop in np.array(BANDS)[is_faint]]
             cause = f"its spectrum holds next to nothing at {', '.join(faint)} Hz"
         else:
-            return
-        raise UserError(
-            f"{recording} lacks frequencies that the model uses ({low:g}-{high:g} Hz): {cause}. Use the recording "
-            "as it was before filtering, or train a model with a narrower preprocessing.band."
-        )
+            return None
+        return f"lacks frequencies that the model uses ({low:g}-{high:g} Hz): {cause}"
 
 
 def used_hz(settings: Preprocessing) -> tuple[float, float]:

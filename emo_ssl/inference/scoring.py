@@ -22,7 +22,7 @@ from emo_ssl.inference.adaptation import check_adaptation
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import NewTrial
 from emo_ssl.inference.network import Network
-from emo_ssl.inference.passband import used_hz
+from emo_ssl.inference.passband import Bandwidth, used_hz
 from emo_ssl.names import listing
 from emo_ssl.readers.base import Trial
 
@@ -57,8 +57,7 @@ def score(
     notes = [*notes, *_notes_on_bad_data(counted)]
     for recording, own in usable.groupby("source", sort=False):
         _require_plausible_amplitude(str(recording), own["swing"].median(), card)
-        if card.bandwidth:
-            card.bandwidth.require(str(recording), own)
+        notes += _require_band(str(recording), own, card)
     seconds = usable["seconds"] * (1 - usable["lost"] / usable["windows"])
     notes += check_adaptation(card, [trials[n] for n in usable.index], seconds.tolist())
     windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
@@ -118,6 +117,19 @@ def _notes_on_bad_data(trials: pd.DataFrame) -> Iterator[str]:
             yield f"{recording}: interpolated {repaired} from the other electrodes."
         if lost := own["lost"].sum():
             yield f"{recording}: left out {lost:,} of {own['windows'].sum():,} windows, for {causes(own)}."
+
+
+def _require_band(recording: str, trials: pd.DataFrame, card: Card) -> list[str]:
+    """An older model gives a note instead, since its own training files may have been filtered just as much."""
+    shortfall = (card.bandwidth or Bandwidth.assumed(card.preprocessing)).shortfall(trials)
+    if shortfall and card.bandwidth:
+        raise UserError(
+            f"{recording} {shortfall}. Use the recording as it was before filtering, "
+            "or train a model with a narrower preprocessing.band."
+        )
+    return (
+        [f"{recording} {shortfall}. Unless the training files did too, the answer is unreliable."] if shortfall else []
+    )
 
 
 def _require_plausible_amplitude(recording: str, swing: float, card: Card) -> None:

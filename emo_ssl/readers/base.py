@@ -63,6 +63,7 @@ class Trial:
     context: Context = field(default_factory=Context)  # what is marked as bad, and the signal around the trial
     baseline_context: Context = field(default_factory=Context)
     baseline_sfreq: float | None = None  # if it is not the trial's
+    markers: Mapping[str, int] = field(default_factory=dict)  # a source's first trial counts its markers, for `prepare`
 
 
 @dataclass(frozen=True)
@@ -98,10 +99,6 @@ class Reader(Component):
 
     def excludes(self, subject: str) -> bool:
         return name_key(subject) in map(name_key, self.exclude_subjects)
-
-    def markers_in(self, source: Source) -> Mapping[str, int]:
-        """How often each annotation or trigger occurs in a source, for `prepare` to show."""
-        return {}
 
     def row_readings(self) -> Mapping[str, Sequence[str | None]]:
         """Where it is in doubt which row is which electrode: what each setting calls the rows now being read.

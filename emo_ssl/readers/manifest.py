@@ -38,6 +38,7 @@ from emo_ssl.readers.selection import check_exclusions, kept_electrodes
 from emo_ssl.readers.tables import Table, column_name, decimal_text, read_table
 from emo_ssl.readers.units import refuse_unequal_sizes
 
+MAX_COUNTED_MARKERS = 100  # kinds in one file; free-text annotations may all differ
 MAX_CANDIDATE_TABLES = 100  # opened in search of the manifest, when the root is a folder
 
 
@@ -110,12 +111,10 @@ class Manifest(FileReader, Reading, RatingRule):
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
         recording = self._open(source.paths[0], catalog.electrodes)
-        for trial in source.details["trials"]:
+        markers = dict(Counter(marker.text for marker in recording.markers()).most_common(MAX_COUNTED_MARKERS))
+        for number, trial in enumerate(source.details["trials"]):
             cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"], catalog.context_s)
-            yield Trial(**trial["identity"], **cut)
-
-    def markers_in(self, source: Source) -> Counter[str]:
-        return Counter(marker.text for marker in self._open(source.paths[0]).markers())
+            yield Trial(**trial["identity"], **cut, markers={} if number else markers)
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         targets = self._targets({column for trial in annotations for column in trial})

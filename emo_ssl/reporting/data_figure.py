@@ -1,26 +1,40 @@
-"""The figure that `prepare` draws: spectra, scalp maps and the neighbour check."""
+"""The figure that `prepare` draws: the files, spectra, scalp maps and the neighbour check."""
 
 from collections.abc import Iterator
 from io import BytesIO
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
+from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.neighbours import Neighbours
 from emo_ssl.data.quality import Quality
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.electrodes import distances
+from emo_ssl.reporting.figures.style import paper_style
+from emo_ssl.reporting.files import draw_files, panel_heights
 from emo_ssl.reporting.scalp import draw_scalp_map
 
 DYNAMIC_RANGE_DB = 60  # a filter's stop band would squeeze the rest of the spectrum
 
 
-def data_figure_png(title: str, store: Store, quality: Quality) -> bytes:
-    figure = Figure(figsize=(12, 7), layout="constrained")
-    figure.suptitle(title, parse_math=False, fontweight="bold")
-    grid = figure.add_gridspec(2, height_ratios=(3, 2))
-    above, below = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+def data_figure_png(title: str, dataset: Dataset, files: pd.DataFrame, quality: Quality | None) -> bytes:
+    """`quality` is None if no good data are left to measure."""
+    heights = [sum(panel_heights(files)), *([3.8, 2.7] if quality else [])]
+    with paper_style():
+        figure = Figure(figsize=(12, sum(heights)), layout="constrained")
+        figure.suptitle(title)
+        first, *others = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+        draw_files(first, dataset, files)
+        if quality:
+            _draw_quality(others[0], others[1], dataset.windows.store, quality)
+        figure.savefig(content := BytesIO(), format="png", dpi=120)
+    return content.getvalue()
+
+
+def _draw_quality(above: SubFigure, below: SubFigure, store: Store, quality: Quality) -> None:
     spectra_axes, distance_axes, neighbours_axes = above.subplots(1, 3, width_ratios=(5, 4, 3))
     _draw_spectra(spectra_axes, store, quality)
     _draw_correlation_by_distance(distance_axes, store, quality)
@@ -31,8 +45,6 @@ def data_figure_png(title: str, store: Store, quality: Quality) -> bytes:
         axes.set_title(band)
         image = draw_scalp_map(axes, values, store.electrodes)
         below.colorbar(image, ax=axes, location="bottom", shrink=0.7, label=_unit(store))
-    figure.savefig(content := BytesIO(), format="png", dpi=120)
-    return content.getvalue()
 
 
 def _unit(store: Store) -> str:

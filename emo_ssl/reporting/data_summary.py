@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from textwrap import shorten
 
 import numpy as np
+import pandas as pd
 from rich import box
 from rich.table import Table
 
@@ -14,21 +16,24 @@ from emo_ssl.data.quality import Quality
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.electrodes import label
 from emo_ssl.names import listing
+from emo_ssl.reporting.files import worst
 
 WARNING = "yellow"
 MOST_LISTED = 8  # faulty electrodes of each kind
+MOST_CHARACTERS = 70  # in a cell; the table on disk has the rest
 DECISIVE_MARGIN = 0.02  # of neighbour correlation, between two readings of the rows
 
 
-def show_data_summary(
-    name: str, dataset: Dataset, quality: Quality, readings: Mapping[str, Sequence[str | None]]
-) -> None:
-    store = dataset.windows.store
+def show_contents(name: str, dataset: Dataset, files: pd.DataFrame) -> None:
     _show_size(name, dataset)
+    _show_files(files)
     _show_classes(dataset)
     _show_skipped(dataset)
-    if store.preprocessing.ica:
-        _show_removed(store)
+    if dataset.windows.store.preprocessing.ica:
+        _show_removed(dataset.windows.store)
+
+
+def show_quality(store: Store, quality: Quality, readings: Mapping[str, Sequence[str | None]]) -> None:
     _show_faults(store, quality)
     _show_neighbours(Neighbours.of(quality.correlation, store.electrodes))
     _show_readings(compare_readings(quality.correlation, readings))
@@ -48,25 +53,54 @@ def _show_size(name: str, dataset: Dataset) -> None:
     say(f"{_count(len(store.electrodes), 'electrode')}, {content}, {store.rows.nbytes / 1e6:,.1f} MB")
 
 
+def _show_files(files: pd.DataFrame) -> None:
+    shown = worst(files)
+    cells = {
+        "file": shown.index,
+        "markers": [shorten(text, MOST_CHARACTERS, placeholder=" ...") for text in shown["markers"]],
+        "trials": shown["trials"].astype(str),
+        "bad electrodes": [shorten(text, MOST_CHARACTERS, placeholder=" ...") for text in shown["bad_electrodes"]],
+        "rejected": [f"{share:.1f} %" for share in shown["rejected_percent"]],
+    }
+    cells = {heading: column for heading, column in cells.items() if any(column)}
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in cells:
+        table.add_column(heading, justify="right" if heading in ("trials", "rejected") else "left", overflow="fold")
+    table.columns[0].no_wrap = max(map(len, shown.index)) <= 32
+    for row in zip(*cells.values(), strict=True):
+        table.add_row(*row)
+    console.print(table)
+    if len(shown) < len(files):
+        say(
+            f"These are the {len(shown)} worst of {len(files):,} files. In all, "
+            f"{files['n_bad_electrodes'].gt(0).sum():,} have bad electrodes and "
+            f"{files['rejected_for'].ne('').sum():,} have rejected windows."
+        )
+
+
 def _show_classes(dataset: Dataset) -> None:
     windows = dataset.windows
     table = Table("class", box=box.SIMPLE_HEAD)
-    for heading in ("subjects", "trials", f"windows of {windows.store.preprocessing.window_s:g} s", "%"):
+    for heading in ("subjects", "trials", f"windows of {windows.store.preprocessing.window_s:g} s", "%", "rejected"):
         table.add_column(heading, justify="right")
     for code, name in enumerate(dataset.task.classes):
         own = windows[windows.label == code]
         counts = (len(np.unique(own.code("subject"))), len(np.unique(own.trial)), len(own))
-        table.add_row(name, *(f"{count:,}" for count in counts), f"{100 * len(own) / len(windows):.1f}")
+        table.add_row(
+            name,
+            *(f"{count:,}" for count in counts),
+            f"{100 * len(own) / max(1, len(windows)):.1f}",
+            f"{dataset.bad_data[name]['windows_rejected']:,}",
+        )
     console.print(table)
     if dataset.label_rule:
         say(f"Labels: {dataset.label_rule}")
 
 
 def _show_skipped(dataset: Dataset) -> None:
-    store = dataset.windows.store
-    if n_skipped := len(store.trials) - len(np.unique(dataset.windows.trial)):
+    if n_skipped := int(np.sum(dataset.trial_codes < 0)):
         say(f"Skipped: {_count(n_skipped, 'trial')} with no class under this target")
-    for note in store.notes:
+    for note in dataset.notes:
         say(f"Note: {note}", style=WARNING)
 
 
@@ -82,16 +116,16 @@ def _show_removed(store: Store) -> None:
 def _show_faults(store: Store, quality: Quality) -> None:
     for fault, found in quality.faults.items():
         n_trials = found.sum(axis=0)
-        worst = np.argsort(-n_trials, kind="stable")[: np.count_nonzero(n_trials)]
-        say(f"{fault.title()} electrodes: {len(worst) or 'none'}", style=WARNING if len(worst) else None)
-        for electrode in worst[:MOST_LISTED]:
+        faulty = np.argsort(-n_trials, kind="stable")[: np.count_nonzero(n_trials)]
+        say(f"{fault.title()} electrodes: {len(faulty) or 'none'}", style=WARNING if len(faulty) else None)
+        for electrode in faulty[:MOST_LISTED]:
             subjects = store.trials["subject"][found[:, electrode]].unique()
             say(
                 f"  {label(store.electrodes[electrode])} in {_count(n_trials[electrode], 'trial')} "
                 f"of subject{'s' * (len(subjects) > 1)} {listing(subjects)}"
             )
-        if len(worst) > MOST_LISTED:
-            say(f"  and {listing(label(store.electrodes[electrode]) for electrode in worst[MOST_LISTED:])}")
+        if len(faulty) > MOST_LISTED:
+            say(f"  and {listing(label(store.electrodes[electrode]) for electrode in faulty[MOST_LISTED:])}")
 
 
 def _show_neighbours(neighbours: Neighbours | None) -> None:

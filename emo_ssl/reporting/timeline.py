@@ -16,7 +16,8 @@ def timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float, kin
     with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         figure = Figure(figsize=(9, 0.7 + 1.7 * len(recordings)), layout="constrained")
         for axes, (name, rows) in zip(figure.subplots(len(recordings), squeeze=False)[:, 0], recordings, strict=True):
-            for _, trial in rows.groupby("trial"):
+            after_gap = rows["start_s"].diff() > 1.5 * window_s  # where windows were left out
+            for _, trial in rows.groupby(["trial", after_gap.cumsum()]):
                 edges = [*trial["start_s"], trial["start_s"].iloc[-1] + window_s]
                 shares = trial[[f"p_{label}" for label in classes]].iloc[[*range(len(trial)), -1]].to_numpy().T
                 colours = [f"C{index}" for index in range(len(classes))]
