@@ -6,6 +6,7 @@ which may register or patch things on import. Released libraries, comments, docs
 
 import ast
 import json
+import os
 import site
 import sys
 import sysconfig
@@ -24,6 +25,7 @@ from emo_ssl.fingerprint import digest
 Reference = tuple[str, str | None]  # a module, and a name in it or None for all of it
 PACKAGE = __name__.partition(".")[0]
 _ONLY_TALK = (f"{PACKAGE}.console", f"{PACKAGE}.errors")
+_DEEPEST = 4  # folders below a project's own in which a computed import is looked for
 
 
 def code_digest(*roots: Any, skip: tuple[str, ...] = ()) -> str:
@@ -97,9 +99,12 @@ def _parsed(name: str) -> _Module:
                 module.add(_Statement(digest(bound, libraries) if libraries else "", frozenset(uses)), [bound])
             continue
         uses = set(_uses(node, name, package))
-        if not is_ours:  # importing a module runs its packages
-            uses.add((name.rpartition(".")[0] or name, None))
-        module.add(_Statement(digest(ast.dump(node)), frozenset(uses)), _bound_by(node))
+        code = digest(ast.dump(node))
+        if not is_ours:
+            uses.add((name.rpartition(".")[0] or name, None))  # importing a module runs its packages
+            if _imports_by_computed_name(node):
+                code = digest(code, _all_sources(file.parents[package.count(".") + bool(package)]))
+        module.add(_Statement(code, frozenset(uses)), _bound_by(node))
     _modules[name] = module
     return module
 
@@ -153,6 +158,31 @@ def _uses(statement: ast.stmt, module: str, package: str) -> Iterator[Reference]
             case ast.Call(func=function, args=[ast.Constant(value=str(name)), *_]):
                 if ast.unparse(function).endswith(("import_module", "__import__")) and (package or name[:1] != "."):
                     yield resolve_name(name, package), None
+
+
+def _imports_by_computed_name(statement: ast.stmt) -> bool:
+    """Whether reading it cannot tell which files it will load."""
+    for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+        name, is_literal = ast.unparse(call.func), bool(call.args) and isinstance(call.args[0], ast.Constant)
+        if name.endswith(("import_module", "__import__")) and not is_literal:
+            return True
+        runs_later = isinstance(statement, ast.FunctionDef | ast.ClassDef)
+        if name.endswith(("spec_from_file_location", "run_path")) or (name.startswith("sys.path.") and runs_later):
+            return True
+    return False
+
+
+def _all_sources(project: Path) -> list[str]:
+    """Digests of the Python files in and below a folder, apart from hidden folders and environments."""
+    digests = []
+    for parent, folders, files in os.walk(project):
+        is_deep = len(Path(parent).relative_to(project).parts) >= _DEEPEST
+        is_environment = "pyvenv.cfg" in files or "conda-meta" in folders
+        folders[:] = [] if is_deep or is_environment else sorted(name for name in folders if name[0] != ".")
+        digests += [
+            digest(name, Path(parent, name).read_bytes().hex()) for name in sorted(files) if name.endswith(".py")
+        ]
+    return digests
 
 
 def _imported(node: ast.Import | ast.ImportFrom, aliases: list[ast.alias], package: str) -> Iterator[Reference]:

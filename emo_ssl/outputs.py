@@ -64,6 +64,17 @@ class Outputs:
         self.require_free(record, *(path.relative_to(self.folder).as_posix() for path in self._matching(patterns)))
         return None
 
+    @contextmanager
+    def rewriting(self, *names: str) -> Iterator[None]:
+        """For claimed files that the block may write again: refuse if one was edited since it was last written."""
+        self.require_free(*(name for name in names if name in self._inventory()))
+        self._file.unlink(missing_ok=True)  # so that a kill leaves no outdated digest
+        try:
+            yield
+        finally:
+            present = (name for name in names if (self.folder / name).is_file())
+            write_json(self._file, {name: [_digest_of(self.folder / name)] for name in present})
+
     def set_aside(self, patterns: Iterable[str]) -> Path:
         """Move claimed files to a new folder in previous/, which is returned."""
         (self.folder / "previous").mkdir(exist_ok=True)
@@ -100,9 +111,13 @@ class Outputs:
     def _own_digest(self, name: str, inventory: Mapping[str, list[str]]) -> str | None:
         if name not in inventory or not (self.folder / name).is_file():
             return None
-        with (self.folder / name).open("rb") as file:
-            digest = file_digest(file, "sha256").hexdigest()
+        digest = _digest_of(self.folder / name)
         return digest if digest in inventory[name] else None
+
+
+def _digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def _lies_inside(path: Path) -> bool:

@@ -48,6 +48,15 @@ def test_a_run_is_refused_a_folder_in_which_it_would_replace_a_file(run, tmp_pat
     assert precious(tmp_path / "project") == [name]
 
 
+def test_a_run_keeps_a_table_that_was_edited(run):
+    _, folder = run(*QUICK)
+    run(*QUICK, f"output_dir={folder}")
+    put(folder, "predictions.csv")
+    with pytest.raises(UserError, match="has been edited since"):
+        run(*QUICK, f"output_dir={folder}")
+    assert precious(folder) == ["predictions.csv"]
+
+
 def test_runs_leave_other_files_in_their_folder_where_they_are(run, tmp_path):
     folder, mine = tmp_path / "project", [".lock", "logs/slurm.out", "models/mine.pt", "wandb/run-1-abc/log"]
     put(folder, *mine)

@@ -70,7 +70,7 @@ def test_an_experiment_brings_in_only_the_groups_that_it_names(tmp_path):
     [
         ("bsp_net_lables", [], [], "Did you mean 'bsp_net_labels'"),
         ("bsp_net_labels", [], ["data.target=valance"], "Did you mean 'data.target=valence'"),
-        ("bsp_net_labels", ["data.target=valence"], [], "--only data.target=LABEL"),
+        ("bsp_net_labels", ["data.target=valence"], [], "--only data.target=valence"),
         ("gscl_seed_comparison", ["experiment=gscl_seed_published"], [], "clip_split, from experiment=gscl_seed_pub"),
         ("gscl_ablation", ["method.pretrain.alpha=0.3"], [], "alpha=0.3 would be undone in 'variant: Hard loss'"),
         ("gscl_ablation", ["method.pretrain={alpha:0.3}"], [], "would be undone"),

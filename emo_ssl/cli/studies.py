@@ -58,7 +58,11 @@ class Study(Settings):
         for labels in product(*kept.values()):
             point = dict(zip(self.axes, labels, strict=True))
             own = [override for axis, label in point.items() for override in choices[axis][label]]
-            cells.append(Cell(point, compose_experiment(*sizes, *base, *overrides, *own)))
+            try:
+                cells.append(Cell(point, compose_experiment(*sizes, *base, *overrides, *own)))
+            except UserError as error:
+                run = ", ".join(f"{axis}: {label}" for axis, label in point.items())
+                raise UserError(f"{error}\nThis is in the run '{run}'. --only AXIS=LABEL leaves runs out.") from error
         return cells
 
     def _choices(self, axis: str) -> dict[str, list[str]]:
@@ -99,9 +103,16 @@ def _refuse_undone(typed: Sequence[str], base: Sequence[str], axes: Mapping[tupl
             # A value in braces sets the keys below it.
             parents = [name for name, text in asked.items() if text.startswith("{") and key.startswith(f"{name}.")]
             for undone in [key] if (brought | asked).get(key, value) != value else parents:
+                wanted = (brought | asked)[undone]
+                keeping = [
+                    each
+                    for (own, each), sets in axes.items()
+                    if own == axis and _by_key(sets).get(key, wanted) == wanted
+                ]
+                only = f", keep just its runs with --only {shlex.quote(f'{axis}={keeping[0]}')}" if keeping else ""
                 raise UserError(
-                    f"This study varies {key}, so {named(undone)} would be undone in '{axis}: {label}'. Leave it "
-                    f"out, choose the runs that keep it with --only {shlex.quote(f'{axis}=LABEL')}, or copy the study."
+                    f"This study varies {key}, so {named(undone)} would be undone in '{axis}: {label}', which sets "
+                    f"{key}={value}. Leave it out{only}, or use another study; --help lists them."
                 )
     for key in sorted(brought.keys() & given.keys()):
         raise UserError(f"This study sets {key}={given[key]}, so {named(key)} would be undone. Type it as well.")

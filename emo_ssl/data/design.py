@@ -1,17 +1,16 @@
-"""How far a trial's label follows from its stimulus."""
+"""How far a trial's label follows from its stimulus, or from its file."""
 
 from dataclasses import replace
 
 import numpy as np
 import scipy
 
-from emo_ssl.data.windows import Unit, Windows
+from emo_ssl.data.windows import FEWEST_PER_CLASS, Unit, Windows
 from emo_ssl.names import natural_key
 
 # Shares of the majority class's errors that knowing the stimulus removes (Goodman and Kruskal's lambda).
 BY_DESIGN, CLEARLY_BETTER = 0.9, 0.1
 SIGNIFICANCE = 0.01
-FEWEST_STIMULI = 3  # of a class: to train, validate and test
 
 
 def class_counts(windows: Windows, unit: Unit) -> np.ndarray:
@@ -41,10 +40,10 @@ def by_stimulus_class(windows: Windows) -> Windows | None:
     for name in columns if windows.store.names_stimuli else ():
         values = [str(trial.get(name)) for trial in annotations]
         code_of = {value: code for code, value in enumerate(sorted(set(values), key=natural_key))}
-        if 1 < len(code_of) <= len(np.unique(windows.code("stimulus"))) // FEWEST_STIMULI:
+        if 1 < len(code_of) <= len(np.unique(windows.code("stimulus"))) // FEWEST_PER_CLASS:
             labelled = replace(windows, label=np.array(list(map(code_of.get, values)))[windows.trial], rated=False)
             per_class = np.bincount(class_counts(labelled, "stimulus").argmax(axis=1))
-            if stimulus_sets_label(labelled) and per_class.min() >= FEWEST_STIMULI:
+            if stimulus_sets_label(labelled) and per_class.min() >= FEWEST_PER_CLASS:
                 return labelled
     return None
 
@@ -63,6 +62,18 @@ def stimulus_predicts_label(windows: Windows) -> bool:
     removed = _errors_removed(hits, counts)
     # A small study whose trials all agree need not reach significance.
     return removed == 1 or bool(removed >= CLEARLY_BETTER and scipy.stats.chi2_contingency(counts)[1] < SIGNIFICANCE)
+
+
+def file_gives_label(windows: Windows) -> np.ndarray:
+    """(the store's trials,) whether each lies in a continuous recording of one label, while its subject has others."""
+    first = np.unique(windows.trial, return_index=True)[1]
+    trials = windows.store.trials.iloc[windows.trial[first]].assign(label=windows.label[first])
+    in_file, in_subject = (
+        trials.groupby(keys)["label"].transform("nunique") for keys in (["subject", "source"], "subject")
+    )
+    gives = np.zeros(len(windows.store.trials), bool)
+    gives[windows.trial[first]] = (in_file == 1) & (in_subject > 1) & trials["start_s"].notna()
+    return gives
 
 
 def _errors_removed(hits: float, counts: np.ndarray) -> float:

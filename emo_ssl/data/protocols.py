@@ -138,7 +138,7 @@ class _RandomSplit(Protocol):
 class TrialSplit(_RandomSplit):
     """Whole stimuli are held out; subjects are pooled."""
 
-    held_out = ("stimulus", "block")
+    held_out = ("stimulus", "trial")
 
     def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
         return self._drawn(windows, _stimuli(windows), rng)

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
 UNLABELLED = -1
+FEWEST_PER_CLASS = 3  # units, to train, validate and test
 ADJOINING_S = 10  # trials adjoin across a gap up to this long, or up to their own length
 Unit = Literal["subject", "session", "recording", "stimulus", "block", "trial", "clip", "window"]
 """What windows can have in common. A recording is one subject's session; a clip is one moment of a stimulus.
 
 A block is a trial, or adjoining trials of one file that share their label and have no stimuli of their own.
+Where a session has enough files, each file of one label is a block.
 """
 
 
@@ -102,7 +104,8 @@ class Windows:
             case "block":
                 return self.block_of_trial[self.trial]
             case "stimulus":  # trials that name none share one with their block alone
-                return self.store.codes[unit][self.code("block")]
+                is_named = (self.store.trials["stimulus"] != "").to_numpy()
+                return self.store.codes[unit][np.where(is_named[self.trial], self.trial, self.code("block"))]
             case "window":
                 return self.first_row
             case "clip":
@@ -153,6 +156,12 @@ def _blocks(trials: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
     gap_s = placed["start_s"] - before["start_s"] - before["seconds"]  # NaN unless both lie in a continuous recording
     adjoins = gap_s.round(3) <= np.maximum(placed["seconds"], before["seconds"]).clip(lower=ADJOINING_S)
     begins = ~(adjoins & (placed[alike] == before[alike]).all(axis=1)).to_numpy()
+    # A file of one label gives it away whatever its gaps and stimuli, so it stays whole if there are enough such files.
+    file = placed.groupby(["source", "subject", "session"])
+    is_one_label = (file["label"].transform("nunique") == 1) & placed["start_s"].notna()
+    n_files = placed.groupby(["subject", "session", "label"])["source"].transform("nunique")
+    are_enough = n_files.groupby([placed["subject"], placed["session"]]).transform("min") >= FEWEST_PER_CLASS
+    begins &= ~(is_one_label & are_enough & (placed[alike[:3]] == before[alike[:3]]).all(axis=1)).to_numpy()
     first = np.arange(len(trials))
     first[placed.index] = placed.index[begins][begins.cumsum() - 1]
     return first

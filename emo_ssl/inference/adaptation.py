@@ -1,13 +1,17 @@
 """Whether a call gives a model that adapts to a person enough of that person to adapt to."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import pairwise
 
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import LONGEST_WHOLE, NewTrial
 from emo_ssl.methods.base import Transformation
 from emo_ssl.names import listing
+
+LARGEST_SHARE = 0.9  # of a session that one class may fill
+ADJOINING_S = 1
 
 
 def check_adaptation(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float]) -> list[str]:
@@ -20,14 +24,16 @@ def check_adaptation(card: Card, trials: Sequence[NewTrial], seconds: Sequence[f
             sessions[trial.subject, trial.session].append((trial, length_s))
         for (subject, session), members in sessions.items():
             own, lengths_s = zip(*members, strict=True)
-            if shortfall := _shortfall(card, own, sum(lengths_s)):
+            if shortfall := _shortfall(card, own, lengths_s):
+                where = f"subject {subject}, session {session}" if subject else "this call"
+                unadapted = "alignment=none" if card.alignment != "none" else "method.running_decay=1"
                 raise UserError(
                     f"This model adapts to a person's session, which must hold the classes ({listing(card.classes)}) "
-                    f"in about equal shares, but {f'subject {subject}, session {session}' if subject else 'this call'} "
-                    f"has {shortfall}. Pass all of the session's recordings in one call, or name the trials of a long "
-                    "one with --annotations or a manifest. For single recordings, train a model that does not adapt: "
-                    f"{'alignment=none' if card.alignment != 'none' else 'method.running_decay=1'}."
+                    f"in about equal shares, but {where} has {shortfall}. Pass all of the session's recordings in one "
+                    "call, or name the different trials of a long one with --markers, --annotations or a manifest. "
+                    f"For single recordings, train a model that does not adapt: {unadapted}."
                 )
+        notes.append("This model adapts to each session. Its answers hold only if the classes have about equal shares.")
     elif not adapting:
         return []
     if len({trial.recording for trial in trials}) > 1 and not trials[0].subject:
@@ -37,15 +43,28 @@ def check_adaptation(card: Card, trials: Sequence[NewTrial], seconds: Sequence[f
     return notes
 
 
-def _shortfall(card: Card, trials: Sequence[NewTrial], seconds: float) -> str | None:
+def _shortfall(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float]) -> str | None:
     needed = card.session_classes or len(card.classes)
-    # The stretches of a long recording may all show one state, so they count once.
-    n_trials = len({(trial.recording, 0 if trial.is_stretch else trial.start_s) for trial in trials})
-    labels = {trial.label for trial in trials}
-    if n_trials < needed:
-        return f"only {n_trials} of the {needed} or more trials that this takes"
-    if needed > 1 and seconds < LONGEST_WHOLE * card.trial_s:
-        return f"only {seconds:g} s, where one training trial had {card.trial_s:g} s"
-    if needed > 1 and len(labels) == 1 and labels <= set(card.classes):
-        return f"only trials labelled {labels.pop()}"
+    if needed == 1:
+        return None
+    if (n_trials := _separate_trials(trials)) < needed:
+        return f"only {n_trials} of the {needed} or more separate trials that this takes"
+    if sum(seconds) < LONGEST_WHOLE * card.trial_s:
+        return f"only {sum(seconds):g} s, where one training trial had {card.trial_s:g} s"
+    by_label: Counter[str] = Counter()
+    for trial, length_s in zip(trials, seconds, strict=True):
+        by_label[trial.label.casefold()] += round(length_s)
+    ((label, most),) = by_label.most_common(1)
+    if label in map(str.casefold, card.classes) and most > LARGEST_SHARE * by_label.total():
+        return f"{most / by_label.total():.0%} of its time in trials labelled {label}"
     return None
+
+
+def _separate_trials(trials: Sequence[NewTrial]) -> int:
+    """Adjoining stretches that nothing tells apart may all show one state, so they count once."""
+    in_order = sorted(trials, key=lambda trial: (trial.source, trial.span_s))
+    return 1 + sum(
+        (before.source, before.label, before.marker) != (after.source, after.label, after.marker)
+        or after.span_s[0] > before.span_s[1] + ADJOINING_S
+        for before, after in pairwise(in_order)
+    )

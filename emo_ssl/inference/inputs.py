@@ -1,8 +1,8 @@
 """Whatever a model is called on, as trials on its own cap. Samples are read one trial at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
@@ -15,14 +15,17 @@ from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
 from emo_ssl.readers.excerpts import excerpt
-from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, stretch_of
-from emo_ssl.readers.recordings import Recording, Span
+from emo_ssl.readers.formats.headsets import is_headset_export
+from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, trials_of
+from emo_ssl.readers.markers import TrialKind, cut_at_markers, read_markers
+from emo_ssl.readers.reading import Reading
+from emo_ssl.readers.recordings import Marker, Recording, Span
 from emo_ssl.readers.tables import read_table
 
 LONGEST_WHOLE = 1.5  # a recording up to this many of the longest training trial is one trial
-_TABLES = (".csv", ".tsv", ".xls", ".xlsx")
+_TABLES = (".csv", ".tsv", ".txt", ".xls", ".xlsx")
 
-Cut = Literal["whole", "stretches", "annotations"]
+Cut = Literal["whole", "stretches", "annotations", "markers"]
 
 
 @dataclass(frozen=True)
@@ -30,52 +33,69 @@ class NewTrial:
     recording: str
     read: Callable[[], dict[str, Any]]  # a Trial's fields on the card's electrodes, as `excerpt` gives them
     sfreq: float
+    source: str  # the recording, or for an epoch the one that it was cut from
+    span_s: tuple[float, float] = (0, 0)  # within the source
     start_s: float = 0.0  # within the recording
     is_stretch: bool = False  # cut from a longer recording, so that it has no beginning or end to crop
     subject: str = ""
     session: str = ""
-    label: str | None = None  # where a manifest gives one
-    baseline: "NewTrial | None" = None
+    label: str = ""  # what a table or an annotation calls it
+    marker: str = ""  # at which it was cut
+    has_baseline: bool = False  # in its own recording
+    baseline: "NewTrial | None" = None  # given apart
+    paused_s: Callable[[float], float] = lambda offset_s: 0  # how long the recording had been paused by then
 
 
 def trials_in(
-    data: Any, card: Card, electrodes: Sequence[str] | None, sfreq: float | None, baseline: Any, annotations: bool
-) -> tuple[list[NewTrial], list[str]]:
-    """The trials, and notes on how they were obtained. The arguments are those of a model's call."""
+    data: Any,
+    card: Card,
+    reading: Reading,
+    *,
+    electrodes: Sequence[str] | None,
+    baseline: Any,
+    annotations: bool,
+    markers: str | Path | None,
+) -> list[NewTrial]:
+    """The arguments are those of a model's call."""
     if card.takes_ready_made_de:
-        return list(_feature_trials(data, card, electrodes)), []
-    opener = _Opener(card, electrodes, sfreq)
-    trials = list(opener.trials(data, "annotations" if annotations else "stretches"))
+        return list(_feature_trials(data, card, electrodes))
+    if annotations and markers:
+        raise UserError("Trials are cut either at annotations or at a table's markers. Leave one of the two out.")
+    opener = _Opener(card, reading, electrodes, read_markers(Path(markers).expanduser()) if markers else [])
+    trials = list(opener.trials(data, "markers" if markers else "annotations" if annotations else "stretches"))
     if not trials:
         raise UserError("There is nothing to score: no recording or epoch was given.")
-    if card.preprocessing.baseline != "none":
+    if card.preprocessing.baseline != "none" and (baseline is not None or not all(t.has_baseline for t in trials)):
         rests = [] if baseline is None else list(opener.trials(baseline, "whole"))
         if len(rests) not in (1, len(trials)):
             raise UserError(
                 f"This model was trained with a baseline ({card.preprocessing.baseline}). Give one resting "
-                f"recording, or one for each of the {len(trials)} trials, with --baseline or baseline=."
+                f"recording, or one for each of the {len(trials)} trials, with --baseline or baseline=; "
+                "or give the table of trials or markers a baseline_s."
             )
         trials = [replace(trial, baseline=rests[n % len(rests)]) for n, trial in enumerate(trials)]
-    return trials, []
+    return trials
 
 
 class _Opener:
-    def __init__(self, card: Card, electrodes: Sequence[str] | None, sfreq: float | None) -> None:
-        self.card, self.electrodes, self.sfreq = card, electrodes, sfreq
+    def __init__(self, card: Card, reading: Reading, electrodes: Sequence[str] | None, kinds: list[TrialKind]) -> None:
+        self.card, self.electrodes, self.kinds, self.sfreq = card, electrodes, kinds, reading.sfreq
+        # Where arrays are given the rate is theirs, and a file beside them keeps its own.
+        self.reading = reading if electrodes is None else reading.model_copy(update={"sfreq": None})
 
     def trials(self, data: Any, cut: Cut, name: str = "recording") -> Iterator[NewTrial]:
         import mne
 
         if isinstance(data, str | Path):
             path = Path(data).expanduser()
-            if not path.exists():
+            if not path.exists() and not path.is_symlink():
                 raise UserError(f"{path} does not exist. Check the path.")
-            yield from self._listed(path) if path.suffix.lower() in _TABLES else self._cut(self._open(path), cut)
+            is_manifest = path.suffix.lower() in _TABLES and not is_headset_export(path)
+            yield from self._listed(path, cut) if is_manifest else self._cut(self._open(path), cut)
         elif isinstance(data, mne.io.BaseRaw):
             yield from self._cut(self._open(Path(name), data), cut)
         elif isinstance(data, mne.BaseEpochs):
-            for number, epoch in enumerate(data.get_data(verbose="error"), 1):
-                yield from self.trials(mne.io.RawArray(epoch, data.info, verbose="error"), cut, f"epoch {number}")
+            yield from self._epochs(data, cut, name)
         elif isinstance(data, np.ndarray) and data.ndim == 2:
             yield from self.trials(self._as_raw(data), cut, name)
         elif isinstance(data, list | tuple) or (isinstance(data, np.ndarray) and data.ndim == 3):
@@ -87,8 +107,19 @@ class _Opener:
                 "an array of ([trials,] electrodes, samples), or a list of these."
             )
 
+    def _epochs(self, epochs: Any, cut: Cut, name: str) -> Iterator[NewTrial]:
+        import mne
+
+        signals, labels = epochs.get_data(verbose="error"), {code: text for text, code in epochs.event_id.items()}
+        for number, (signal, (sample, _, code)) in enumerate(zip(signals, epochs.events, strict=True), 1):
+            for trial in self.trials(mne.io.RawArray(signal, epochs.info, verbose="error"), cut, f"epoch {number}"):
+                start_s, stop_s = np.add(trial.span_s, sample / trial.sfreq)
+                # Epochs that were made from arrays have no times of their own.
+                source = trial.source if isinstance(epochs, mne.EpochsArray) else name
+                yield replace(trial, source=source, span_s=(start_s, stop_s), label=labels[code])
+
     def _open(self, path: Path, raw: Any = None) -> Recording:
-        return Recording(path, raw, cap=self.card.electrodes)
+        return self._on_cap(Recording(path, raw, self.reading, self.card.electrodes))
 
     def _as_raw(self, array: np.ndarray) -> Any:
         import mne
@@ -101,19 +132,27 @@ class _Opener:
                 "It must be (electrodes, samples)."
             )
         info = mne.create_info(list(self.electrodes), self.sfreq, "eeg")
-        return mne.io.RawArray(np.multiply(array, 1e-6, dtype=np.float64), info, verbose="error")
+        return mne.io.RawArray(
+            np.multiply(array, 1 if self.reading.unit else 1e-6, dtype=np.float64), info, verbose="error"
+        )
 
-    def _listed(self, manifest: Path) -> Iterator[NewTrial]:
-        for entry in read_entries(read_table(manifest, REQUIRED)):
-            recording = self._open(entry.file)
-            trial = _trial(self.card, self._on_cap(recording), stretch_of(recording, entry))
-            label = entry.annotations.get("label")
-            yield replace(trial, recording=entry.shown_as, subject=entry.subject, session=entry.session, label=label)
+    def _listed(self, manifest: Path, cut: Cut) -> Iterator[NewTrial]:
+        opened = cache(self._open)
+        for row in read_entries(read_table(manifest, REQUIRED)):
+            recording = opened(row.file)
+            for placed in trials_of(recording, row, self.kinds if cut == "markers" else ()):
+                trial = _trial(self.card, recording, placed.span, placed.baseline, placed.entry.annotations)
+                yield replace(trial, recording=row.shown_as, subject=row.subject, session=row.session)
 
     def _cut(self, recording: Recording, cut: Cut) -> Iterator[NewTrial]:
-        recording, card = self._on_cap(recording), self.card
-        if cut == "annotations":
-            yield from (_trial(card, recording, span) for span in _annotated(card, recording))
+        card = self.card
+        if cut == "markers":
+            for marked in cut_at_markers(recording, self.kinds):
+                yield _trial(card, recording, marked.span, marked.baseline, marked.kind.annotations)
+        elif cut == "annotations":
+            yield from (
+                _trial(card, recording, mark[1:], None, {"label": mark.text}) for mark in _annotated(card, recording)
+            )
         elif cut == "stretches" and recording.n_samples / recording.sfreq > LONGEST_WHOLE * card.longest_trial_s:
             yield from (replace(_trial(card, recording, span), is_stretch=True) for span in _stretches(card, recording))
         else:
@@ -131,9 +170,28 @@ class _Opener:
         return recording
 
 
-def _trial(card: Card, recording: Recording, span: Span, baseline: Span | None = None) -> NewTrial:
-    read = partial(excerpt, recording, card.electrodes, span, baseline, card.preprocessing.context_s or 0)
-    return NewTrial(str(recording.path), read, recording.sfreq, span[0] / recording.sfreq)
+def _trial(
+    card: Card, recording: Recording, span: Span, baseline: Span | None = None, cells: Mapping[str, str] | None = None
+) -> NewTrial:
+    """`cells` are what the tables say of it."""
+    cells = cells or {}
+
+    def paused_s(offset_s: float) -> float:
+        sample = span[0] + round(offset_s * recording.sfreq)
+        return recording.seconds_at(sample) - sample / recording.sfreq
+
+    return NewTrial(
+        str(recording.path),
+        partial(excerpt, recording, card.electrodes, span, baseline, card.preprocessing.context_s or 0),
+        recording.sfreq,
+        str(recording.path),
+        (span[0] / recording.sfreq, span[1] / recording.sfreq),
+        span[0] / recording.sfreq,
+        label=cells.get("label") or cells.get("stimulus", ""),
+        marker=cells.get("marker", ""),
+        has_baseline=baseline is not None,
+        paused_s=paused_s,
+    )
 
 
 def _stretches(card: Card, recording: Recording) -> list[Span]:
@@ -145,15 +203,15 @@ def _stretches(card: Card, recording: Recording) -> list[Span]:
     return list(pairwise([*starts, recording.n_samples]))
 
 
-def _annotated(card: Card, recording: Recording) -> list[Span]:
+def _annotated(card: Card, recording: Recording) -> list[Marker]:
     window = round(card.preprocessing.window_s * recording.sfreq)
-    spans = [(start, stop) for _, start, stop in recording.markers() if stop - start >= window]
-    if not spans:
+    marks = [mark for mark in recording.markers() if mark.stop - mark.start >= window]
+    if not marks:
         raise UserError(
             f"{recording.path} has no annotation that lasts {card.preprocessing.window_s:g} s or more. "
-            "Score it whole, or list its trials in a manifest."
+            "Score it whole, or say how long its trials last with --markers or a manifest."
         )
-    return spans
+    return marks
 
 
 def _feature_trials(data: Any, card: Card, electrodes: Sequence[str] | None) -> Iterator[NewTrial]:
@@ -168,4 +226,4 @@ def _feature_trials(data: Any, card: Card, electrodes: Sequence[str] | None) -> 
             )
         rows = [names.index(name) for name in card.electrodes]
         rate = card.preprocessing.rate
-        yield NewTrial(f"recording {number}", partial(dict, signal=features[rows], sfreq=rate), rate)
+        yield NewTrial(f"recording {number}", partial(dict, signal=features[rows], sfreq=rate), rate, str(number))

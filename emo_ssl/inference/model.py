@@ -18,6 +18,7 @@ from emo_ssl.inference.network import Network, choose_device, serialize
 from emo_ssl.inference.scoring import Prediction, score
 from emo_ssl.methods.base import Training
 from emo_ssl.names import listing, natural_key
+from emo_ssl.readers.reading import Reading
 from emo_ssl.settings import plain
 from emo_ssl.storage import read_json, write_file, write_json
 
@@ -38,17 +39,31 @@ class Model:
         sfreq: float | None = None,
         baseline: Any = None,
         annotations: bool = False,
+        markers: str | Path | None = None,
+        montage: str | Path | None = None,
+        channels: Sequence[str] | None = None,
+        unit: str | None = None,
         embeddings: bool = False,
     ) -> Prediction:
-        """Class probabilities over time. Everything given in one call counts as one person's session, in order.
+        """Class probabilities over time. Everything given in one call counts as one person's session.
 
         data: an mne Raw or Epochs, a recording's or a manifest's path, an array, or a list of these
         electrodes, sfreq: for arrays, which are ([trials,] electrodes, samples) in microvolts
         baseline: like `data`, for a model that was trained with one; a single one serves every trial
         annotations: take each annotated stretch of a recording as a trial, and leave the rest out
+        markers: the path of a table of the markers at which trials begin, as `data.markers`
+        montage, channels, unit, sfreq: what the files do not say, or say wrongly, as the `data.` keys of these names
         """
-        trials, notes = trials_in(data, self.card, electrodes, sfreq, baseline, annotations)
-        return score(self.card, self.network, trials, notes, embeddings=embeddings)
+        try:
+            settings = {"montage": montage and str(montage), "channels": channels, "unit": unit, "sfreq": sfreq}
+            reading = Reading.model_validate(settings)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise UserError(f"{problem['loc'][0]}={problem['input']} is not valid. {problem['msg']}.") from error
+        trials = trials_in(
+            data, self.card, reading, electrodes=electrodes, baseline=baseline, annotations=annotations, markers=markers
+        )
+        return score(self.card, self.network, trials, embeddings=embeddings)
 
     def save(self, folder: str | Path) -> None:
         weights, card = serialize(self.network), plain(self.card)

@@ -32,7 +32,7 @@ MOST_AMPLITUDE_RATIO = 50  # to the training signals, either way; a wrong unit i
 @dataclass(frozen=True)
 class Prediction:
     windows: pd.DataFrame  # per window: recording, a manifest's subject and session, trial, start_s, predicted, p_*
-    summary: pd.DataFrame  # one row per recording, from the mean of its windows' probabilities
+    summary: pd.DataFrame  # one row per recording or marked trial, from the mean of its windows' probabilities
     embeddings: np.ndarray | None  # (windows, features), on request
     notes: tuple[str, ...]
 
@@ -42,9 +42,7 @@ class Prediction:
         return self.windows.filter(regex="^p_").to_numpy()
 
 
-def score(
-    card: Card, network: Network, trials: Sequence[NewTrial], notes: Sequence[str], *, embeddings: bool
-) -> Prediction:
+def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embeddings: bool) -> Prediction:
     store = _store_of(trials, card)
     counted = losses(Windows.cut(store, np.zeros(len(trials))))
     usable = counted.query("lost < windows")
@@ -54,7 +52,7 @@ def score(
             f"{int(MOST_INTERPOLATED * len(card.electrodes))} of the model's {len(card.electrodes)} electrodes can be "
             "interpolated. Check the recording, or train a model on its good electrodes (data.electrodes)."
         )
-    notes = [*notes, *_notes_on_bad_data(counted)]
+    notes = list(_notes_on_bad_data(counted))
     for recording, own in usable.groupby("source", sort=False):
         _require_plausible_amplitude(str(recording), own["swing"].median(), card)
         notes += _require_band(str(recording), own, card)
@@ -65,10 +63,13 @@ def score(
     inputs = inputs.in_store_order()
 
     names = ["recording", "subject", "session"] if any(trial.subject for trial in trials) else ["recording"]
-    given = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in (*names, "start_s")})
-    given["trial"] = given.groupby("recording").cumcount() + 1
-    given = given.iloc[inputs.trial].reset_index(drop=True)
-    table = given[[*names, "trial"]].assign(start_s=(given["start_s"] + inputs.table()["start_s"]).round(6))
+    marked = ["marker"] if all(trial.marker for trial in trials) else []
+    given = pd.DataFrame({name: [getattr(trial, name) for trial in trials] for name in (*names, *marked)})
+    given.insert(len(names), "trial", given.groupby("recording").cumcount() + 1)
+    placed = zip(map(trials.__getitem__, inputs.trial), inputs.table()["start_s"], strict=True)
+    start_s = [trial.start_s + offset_s + trial.paused_s(offset_s) for trial, offset_s in placed]
+    table = given.iloc[inputs.trial].reset_index(drop=True).assign(start_s=np.round(start_s, 6))
+    names = list(given) if marked else names  # the mean over a recording's different films would say nothing
     table = table.join(probability_columns(network.probabilities(inputs), card.classes))
     summary = by_trial(table, card.classes, names)
     summary.insert(len(names), "seconds", table.groupby(names, sort=False).size().array * card.preprocessing.window_s)

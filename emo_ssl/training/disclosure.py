@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from emo_ssl import __version__
-from emo_ssl.data.design import stimulus_predicts_label
+from emo_ssl.data.design import file_gives_label, stimulus_predicts_label
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.settings import plain
@@ -54,6 +54,8 @@ def disclose(plan: Plan) -> dict[str, Any]:
     sees_every_label = len(plan.inherited) > 0 or (through_stimuli and not plan.source and not plan.saved)
 
     leaks = plan.protocol.leaks()
+    if not leaks and _tests_on_known_files(plan):
+        leaks.append("test trials share their file with training trials, and a file holds one label")
     if experiment.protocol.transductive and through_stimuli:
         leaks.append("pretraining groups test windows by their stimulus, which predicts their label")
     if any(isinstance(stage, Transformation) and stage.adapts and not stage.shuffles_trials for stage in plan.stages):
@@ -81,3 +83,14 @@ def disclose(plan: Plan) -> dict[str, Any]:
         "synthetic": isinstance(experiment.data, Synthetic),
         "partial": len({fold.index for fold in plan.folds}) < plan.n_folds,
     }
+
+
+def _tests_on_known_files(plan: Plan) -> bool:
+    """Whether recognising the file would answer over a quarter of the test windows."""
+    gives_label = file_gives_label(plan.dataset.windows)
+    if not gives_label.any():
+        return False
+    file, known = plan.store.trials.groupby(["subject", "source"]).ngroup().to_numpy(), []
+    for split in (fold.full_split for fold in plan.folds):
+        known.append(gives_label[split.test.trial] & np.isin(file[split.test.trial], file[split.train.trial]))
+    return 4 * sum(map(np.sum, known)) > sum(map(len, known))

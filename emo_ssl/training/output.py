@@ -31,10 +31,12 @@ def claim(folder: Path, identity: str, config: dict[str, Any]) -> Iterator[None]
     outputs = Outputs(folder, "run", "output_dir")
     with outputs.held():
         earlier = outputs.claim(MANIFEST, ("identity", "config"), _WRITTEN)
-        if earlier and earlier["identity"] != identity:
-            say(f"{folder} held a run with other settings, data or code. It is now in {outputs.set_aside(_WRITTEN)}")
-        write_json(folder / MANIFEST, {"identity": identity, "config": config})
-        yield
+        with outputs.rewriting(RESULTS, PREDICTIONS):
+            if earlier and earlier["identity"] != identity:
+                aside = outputs.set_aside(_WRITTEN)
+                say(f"{folder} held a run with other settings, data or code. It is now in {aside}")
+            write_json(folder / MANIFEST, {"identity": identity, "config": config})
+            yield
 
 
 @dataclass(frozen=True)

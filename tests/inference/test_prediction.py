@@ -13,6 +13,7 @@ from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.training.driver import run_experiment
 from tests import layouts
 from tests.catalogue import METHODS
+from tests.readers import writers
 
 CAP, RATE = list(caps.TEN_TWENTY), 250
 EEG = Synthetic(cap="10-20", sfreq=RATE, n_classes=2, seconds=6, extra_seconds=3)
@@ -152,12 +153,21 @@ def test_a_model_that_adapts_needs_a_session_and_ignores_its_order(run, table, s
     np.testing.assert_allclose(forwards.filter(like="p_"), backwards.filter(like="p_"), atol=1e-5)
 
     rows = [("file", "subject", "label"), (files[0], 1, "happy"), (files[2], 1, "happy")]
+    cut_up = [("file", "subject", "start_s", "duration_s"), *((files[0], 1, start, 2) for start in (0, 2, 4))]
+    resting = raw_of(np.tile(signal, 4)).set_annotations(mne.Annotations([0, 8, 16], 6, "Happy"))
+    with pytest.raises(UserError, match="labelled happy"):
+        model(resting, annotations=True)
     for unfit, cause in [
-        (files[0], "this call has only 1 of the 2 or more trials.*Pass all of the session's recordings"),
+        (files[0], "this call has only 1 of the 2 or more separate trials.*Pass all of the session's recordings"),
         ([files[0], files[0]], "only 1 of the 2"),
         (raw_of(np.tile(signal, 10)), "only 1 of the 2"),
-        (mne.make_fixed_length_epochs(raw_of(signal), duration=2, verbose="error"), "only 6 s"),
-        (layouts.write_csv(folder / "one_class.csv", rows), "subject 1, session 1 has only trials labelled happy"),
+        (mne.make_fixed_length_epochs(raw_of(signal), duration=2, verbose="error"), "only 1 of the 2"),
+        ([raw_of(signal[:, : 3 * RATE]), raw_of(signal[:, 3 * RATE :])], "only 6 s"),
+        (layouts.write_csv(folder / "cut.csv", cut_up), "only 1 of the 2"),
+        (
+            layouts.write_csv(folder / "one_class.csv", rows),
+            "subject 1, session 1 has 100% of its time in trials labelled happy",
+        ),
         (layouts.write_csv(folder / "two_people.csv", [*rows[:2], (files[1], 2, "sad")]), "subject 1.*only 1 of the 2"),
     ]:
         with pytest.raises(UserError, match=cause):
@@ -168,6 +178,41 @@ def test_a_model_aligned_on_sessions_of_one_class_takes_one_recording(run, tmp_p
     table = layouts.write_manifest(tmp_path, subjects=4, trials=1, label=lambda subject, trial: subject % 2)
     _, folder = run("data=manifest", f"data.root={table}", "method=eegnet", "alignment=euclidean", "protocol=train_all")
     assert len(Model.load(folder)(tmp_path / "eeg/s01_1_1.edf").summary) == 1
+
+
+def test_options_say_what_a_file_does_not(model, signal, tmp_path):
+    expected = model(signal, electrodes=CAP, sfreq=RATE).probabilities
+    file = layouts.write_edf(tmp_path / "a.edf", signal, [f"EEG {n}" for n in range(19)], 2 * RATE, unit="")
+    np.testing.assert_allclose(model(file, channels=CAP, unit="uV", sfreq=RATE).probabilities, expected, atol=1e-3)
+    np.testing.assert_allclose(
+        model(signal / 1e3, electrodes=CAP, sfreq=RATE, unit="mV").probabilities, expected, atol=1e-5
+    )
+    with pytest.raises(UserError, match="sfreq=-1 is not valid"):
+        model(file, sfreq=-1)
+
+
+def test_a_markers_table_gives_trials_their_baseline(run, tmp_path):
+    rows = [("file", "subject")]
+    for subject in range(3):
+        raw = raw_of(layouts.noise(layouts.Slot(subject, 1, 1, 19, 20 * RATE, RATE)))
+        raw.set_annotations(mne.Annotations([3, 13], 0, ["up", "down"])).save(tmp_path / f"{subject}_raw.fif")
+        rows.append((f"{subject}_raw.fif", subject))
+    kinds = [("marker", "duration_s", "baseline_s", "label"), ("up", 4, 2, "a"), ("down", 4, 2, "b")]
+    files, markers = layouts.write_csv(tmp_path / "files.csv", rows), layouts.write_csv(tmp_path / "markers.csv", kinds)
+    settings = "method=de_linear", "preprocessing.baseline=entropy", "folds=[0]"
+    _, folder = run("data=manifest", f"data.root={files}", f"data.markers={markers}", *settings)
+    expected = pd.read_csv(folder / "predictions.csv").filter(like="p_")
+    for data in (tmp_path / "0_raw.fif", files):
+        prediction = Model.load(folder)(data, markers=markers)
+        np.testing.assert_allclose(prediction.probabilities[:4], expected, atol=1e-4)
+        assert prediction.summary["marker"].tolist()[:2] == ["up", "down"]
+
+
+def test_a_paused_recording_is_scored_by_its_clock(run, tmp_path):
+    table = layouts.write_manifest(tmp_path, subjects=3, electrodes=writers.SITES, seconds=8, sfreq=writers.RATE)
+    _, folder = run("data=manifest", f"data.root={table}", "method=de_linear", "protocol=train_all")
+    paused = writers.paused_edf(tmp_path / "paused.edf", writers.noise(), [0, 1, 2, 13, 14, 15, 16, 17], [])
+    assert Model.load(folder)(paused).windows["start_s"].tolist() == [0, 14, 16]
 
 
 def test_files_of_one_name_stay_apart_with_their_subject_and_session(model, signal, tmp_path):

@@ -41,7 +41,7 @@ def paused_edf(path, signal, record_times, annotations):
     return path
 
 
-def brainvision(path, signal, unit="µV", markers=(), common=""):
+def brainvision(path, signal, unit="µV", markers=(), common="", names=SITES, rate=RATE):
     signal.T.astype("<f4").tofile(path.with_suffix(".eeg"))
     lines = [f"Mk{n}={marker}" for n, marker in enumerate(["New Segment,,1,1,0", *markers], 1)]
     start = f"File Version 1.0\n[Common Infos]\nCodepage=UTF-8\nDataFile={path.stem}.eeg\n"
@@ -50,9 +50,9 @@ def brainvision(path, signal, unit="µV", markers=(), common=""):
     )
     path.write_text(
         f"Brain Vision Data Exchange Header {start}MarkerFile={path.stem}.vmrk\nDataFormat=BINARY\n{common}\n"
-        f"DataOrientation=MULTIPLEXED\nNumberOfChannels={len(signal)}\nSamplingInterval={1e6 / RATE}\n"
+        f"DataOrientation=MULTIPLEXED\nNumberOfChannels={len(signal)}\nSamplingInterval={1e6 / rate}\n"
         "[Binary Infos]\nBinaryFormat=IEEE_FLOAT_32\n[Channel Infos]\n"
-        + "".join(f"Ch{n}={site},,1,{unit}\n" for n, site in enumerate(SITES, 1)),
+        + "".join(f"Ch{n}={site},,1,{unit}\n" for n, site in enumerate(names, 1)),
         encoding="utf-8",
     )
     return path

@@ -115,6 +115,16 @@ def test_all_of_a_users_own_code_counts_but_not_its_comments(project, imports, e
     assert plain == commented != changed
 
 
+@pytest.mark.parametrize(
+    "loading", ["importlib.import_module(f'their_lab.{name}')", "sys.path.append('their_lab'); import their_loss"]
+)
+def test_an_import_that_cannot_be_read_off_counts_the_whole_project(project, loading):
+    method = f"import importlib, sys\nclass Stage:\n    def losses(self, name):\n        {loading}\n"
+    stages = (project({"their_method.py": method, "their_lab/their_loss.py": f"W = {n}"}).Stage for n in (1, 1, 2))
+    first, same, edited = map(code_digest, stages)
+    assert first == same != edited
+
+
 def test_the_digest_follows_the_code_that_is_loaded(project, tmp_path):
     method = project({"their_method.py": "import their_loss\nclass Stage: ...", "their_loss.py": "WEIGHT = 1"})
     before = code_digest(method.Stage)

@@ -78,20 +78,32 @@ def test_the_hyperbolic_experiment_holds_out_stimuli_and_its_published_twin_does
     assert disclose(Plan(experiment("experiment=hyperbolic_mped_published", *data)))["stimuli_shared"]
 
 
-def files_cut_into_rows(folder, n_files):
+def files_cut_into_rows(folder, n_files, named=False):
     """Each file can be recognised, and its label is arbitrary."""
-    rows, rng = [("file", "subject", "label", "start_s", "duration_s")], np.random.default_rng(0)
+    rows, rng = [("file", "subject", "label", "start_s", "duration_s", "stimulus")], np.random.default_rng(0)
     for subject, file in product(range(4), range(n_files)):
         name = f"{subject}_{file}.edf"
         layouts.write_edf(folder / name, coloured(rng, [subject, file], 30 * RATE), CAP, RATE)
-        rows += [(name, subject, "ab"[file % 2], start_s, 4) for start_s in rng.permutation(np.arange(0, 30, 5))]
+        rows += [
+            (name, subject, "ab"[file % 2], at, 4, f"{file}-{at}" * named) for at in rng.permutation(range(0, 30, 5))
+        ]
     return "method=de_linear", "data=manifest", f"data.root={layouts.write_csv(folder / 'rows.csv', rows)}"
 
 
-@pytest.mark.parametrize("protocol", ["protocol=within_subject", "protocol=trial_split protocol.n_folds=4"])
-def test_rows_cut_from_one_recording_do_not_give_their_label_away(run, tmp_path, protocol):
-    results, _ = run(*files_cut_into_rows(tmp_path, 10), *protocol.split())
+@pytest.mark.parametrize(
+    ("protocol", "named"),
+    [("within_subject", False), ("within_subject", True), ("trial_split protocol.n_folds=4", False)],
+)
+def test_rows_cut_from_one_recording_do_not_give_their_label_away(run, tmp_path, protocol, named):
+    results, _ = run(*files_cut_into_rows(tmp_path, 10, named), *f"protocol={protocol}".split())
+    assert not results["leaky"]
     assert results["metrics"]["window"]["accuracy"] <= binom.ppf(0.99, 40, 0.5) / 40
+
+
+@pytest.mark.parametrize(("protocol", "leaky"), [("within_subject", True), ("trial_split", True), ("auto", False)])
+def test_a_file_of_one_label_on_both_sides_is_marked(experiment, tmp_path, protocol, leaky):
+    plan = Plan(experiment(*files_cut_into_rows(tmp_path, 2, named=True), f"protocol={protocol}"))
+    assert disclose(plan)["leaky"] == leaky
 
 
 def test_too_few_recordings_are_refused_however_many_rows_list_them(run, tmp_path):
