@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import get_cachedir
 from matplotlib.figure import Figure
@@ -14,6 +15,7 @@ from emo_ssl.errors import UserError
 from emo_ssl.prepare import prepare
 from emo_ssl.reporting.scalp import draw_scalp_map
 from tests import layouts
+from tests.data.test_bad_data import eeg, raw_of
 from tests.dsp.heads import Head
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -124,3 +126,33 @@ def test_a_scalp_map_has_the_nose_up_and_left_on_the_left(name, right, front):
     row, column = np.unravel_index(pixels.argmax(), pixels.shape)
     assert image.origin == "lower"
     assert np.sign(np.array([column, row]) - len(pixels) / 2).tolist() == [right, front]
+
+
+@pytest.mark.parametrize("n_files", [3, 26])
+def test_each_file_is_listed_before_too_many_rejections_are_refused(tmp_path, experiment, capsys, n_files):
+    for n in range(n_files):
+        marks = [(0, 0, "go"), (3, 0, "stop"), (4, 0, "go"), *([(0, 7, "BAD")] if n == n_files - 1 else [])]
+        raw_of(eeg(7, n), ["T7"] if n == 1 else [], marks).save(tmp_path / f"{n}_raw.fif", verbose="error")
+    files = layouts.write_csv(tmp_path / "f.csv", [("file", "subject"), *((f"{n}_raw.fif", n) for n in range(n_files))])
+    markers = layouts.write_csv(
+        tmp_path / "m.csv", [("marker", "duration_s", "label"), ("go", 2, "a"), ("stop", 1, "b")]
+    )
+    composed = experiment("data=manifest", f"data.root={files}", f"data.markers={markers}")
+    with pytest.raises(UserError, match=f"Nothing is left of subject {n_files - 1}"):
+        prepare(composed)
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "1_raw.fif go (2), stop (1) 3 T7 (marked bad) 0.0 %" in printed
+    assert f"{n_files - 1}_raw.fif go (2), stop (1) 3 100.0 %" in printed
+    assert ("24 worst of 26 files" in printed) == (n_files == 26)
+    table = pd.read_csv(next(composed.output_dir.glob("*.csv")))
+    assert table["rejected_percent"].tolist() == [0] * (n_files - 1) + [100]
+    assert next(composed.output_dir.glob("*.png")).read_bytes().startswith(b"\x89PNG")
+
+
+def test_data_with_nothing_good_still_get_their_table(tmp_path, experiment, capsys):
+    table = layouts.write_manifest(
+        tmp_path, 1, trials=2, signal=lambda slot: layouts.noise(slot) * (np.arange(19) > 5)[:, None]
+    )
+    with pytest.raises(UserError, match="too many bad electrodes"):
+        prepare(experiment("data=manifest", f"data.root={table}"))
+    assert capsys.readouterr().out.count("100.0 %") == 2

@@ -21,9 +21,12 @@ ByClass = dict[str, dict[str, int]]
 
 def losses(windows: Windows) -> pd.DataFrame:
     """The store's trials, with how many `windows` each could give and how many of them were `lost`."""
-    trials = windows.store.trials
-    possible = trials["n_rows"] // windows.length
-    return trials.assign(windows=possible, lost=possible - np.bincount(windows.trial, minlength=len(trials)))
+    trials, settings = windows.store.trials, windows.store.preprocessing
+    kept = np.bincount(windows.trial, minlength=len(trials))
+    # A pause has rows in the store, but nothing was recorded in it that could be lost.
+    recorded = np.ceil(trials["seconds"] * settings.rate).astype(int) // round(settings.window_s * settings.rate)
+    possible = recorded.clip(kept, trials["n_rows"] // windows.length)
+    return trials.assign(windows=possible, lost=possible - kept)
 
 
 def count_by_class(trials: pd.DataFrame, codes: np.ndarray, classes: Sequence[str]) -> ByClass:

@@ -15,7 +15,7 @@ from emo_ssl.dsp.ica import Artefacts, find_artefacts
 from emo_ssl.dsp.interpolation import interpolation_matrix
 from emo_ssl.dsp.pieces import Pieces, between
 from emo_ssl.dsp.preprocessing import SHORTEST_WINDOW, Preprocessing
-from emo_ssl.dsp.screening import MOST_INTERPOLATED, Context, Screening, Span, screen
+from emo_ssl.dsp.screening import DISCONTINUITY, MOST_INTERPOLATED, Context, Screening, Span, screen
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 
@@ -117,11 +117,12 @@ class _Screened:
     ) -> None:
         self.settings, self.sfreq, self.electrodes = settings, sfreq, tuple(electrodes)
         self.ratio = filters.resampling_ratio(sfreq, settings.rate)
+        signal, context = context.on_clock(signal)
         self.n_rows = ceil(signal.shape[1] * self.ratio)
         self.signal, self.lead = context.around(signal, int((settings.context_s or 0) * sfreq))
         self.names = (*electrodes, *context.spare)
         if settings.bad_data == "keep":
-            joins = [(start, stop, "discontinuities") for start, stop in context.bad_spans if start == stop]
+            joins = [gap for gap in context.bad_spans if gap[2] == DISCONTINUITY]
             found = Screening(dict.fromkeys(context.absent_electrodes, "absent"), joins)
         else:
             own = self.lead, self.lead + signal.shape[1]

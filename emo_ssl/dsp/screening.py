@@ -1,7 +1,7 @@
 """Finding the electrodes and stretches of a trial that hold no usable EEG."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from emo_ssl.dsp.amplitude import LAG_S
 from emo_ssl.dsp.electrodes import distances
 
 Span = tuple[int, int]  # a first sample, and the one after the last
+Gap = tuple[int, int, str]  # such a span of bad data, and its cause
+MARKED, DISCONTINUITY = "BAD spans", "discontinuities"
 
 MOST_INTERPOLATED = 0.2  # the share of a trial's electrodes that may be estimated from the others
 FLAT_S = 0.25  # coarsely rounded EEG repeats a value, but not for this long
@@ -24,11 +26,25 @@ class Context:
 
     bad_electrodes: tuple[str, ...] = ()  # marked so
     absent_electrodes: tuple[str, ...] = ()  # their rows are zeros
-    bad_spans: tuple[Span, ...] = ()  # counted from the trial's first sample; an empty one is a discontinuity
+    bad_spans: tuple[Gap, ...] = ()  # counted from the trial's first sample
+    pauses: tuple[tuple[int, int], ...] = ()  # within the trial: the sample after each, and how many were not recorded
     before: np.ndarray | None = None  # (electrodes, samples), for the filters to settle on
     after: np.ndarray | None = None
     spare: Mapping[str, np.ndarray] = field(default_factory=dict)  # more to interpolate from, with before and after
     passband: tuple[float, float] | None = None  # Hz, by the header
+
+    def on_clock(self, signal: np.ndarray) -> tuple[np.ndarray, "Context"]:
+        """With zeros in each pause, so that what follows keeps its time since the trial began."""
+        if not self.pauses:
+            return signal, self
+        missing = np.repeat(*np.transpose(self.pauses))  # the sample before which each zero goes
+        lead = 0 if self.before is None else self.before.shape[1]
+        spare = {name: np.insert(row, lead + missing, 0) for name, row in self.spare.items()}
+        spans = tuple(
+            (int(start + missing.searchsorted(start)), int(stop + missing.searchsorted(stop, "right")), cause)
+            for start, stop, cause in self.bad_spans
+        )
+        return np.insert(signal, missing, 0, axis=1), replace(self, bad_spans=spans, pauses=(), spare=spare)
 
     def around(self, signal: np.ndarray, most: int) -> tuple[np.ndarray, int]:
         """`signal` with up to `most` samples on each side and the spare electrodes below; and where it begins."""
@@ -44,7 +60,7 @@ class Context:
 @dataclass(frozen=True)
 class Screening:
     electrodes: dict[str, str]  # the bad ones, each with its cause
-    spans: list[tuple[int, int, str]]  # bad stretches, each with its cause, counted as in Context
+    spans: list[Gap]
 
 
 def screen(
@@ -52,9 +68,9 @@ def screen(
 ) -> Screening:
     """`signal` is (electrodes, samples), of which `trial` is the trial and the rest its surroundings."""
     first, _ = trial
-    spans = [(start, stop, "BAD spans" if stop > start else "discontinuities") for start, stop in context.bad_spans]
+    spans = list(context.bad_spans)
     usable = np.ones(signal.shape[1], bool)
-    for start, stop in context.bad_spans:
+    for start, stop, _ in spans:
         usable[max(0, first + start) : max(0, first + stop)] = False
     bad = dict.fromkeys(context.absent_electrodes, "absent") | dict.fromkeys(context.bad_electrodes, "marked bad")
     live = [row for row, name in enumerate(electrodes) if name not in bad]

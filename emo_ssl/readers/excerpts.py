@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from emo_ssl.dsp.screening import Context
+from emo_ssl.dsp.screening import DISCONTINUITY, MARKED, Context
 from emo_ssl.readers.recordings import Recording, Span
 
 MOST_CONTEXT_S = 3.0  # three cycles of a 1 Hz edge
+LONGEST_PAUSE_S = 60  # in all, or as long as the trial; after more, no stimulus is still running
 SHORT_TRIAL_S = 30  # in a longer one, the filters' ends are too small a part to pay for more reading
 
 
@@ -71,9 +72,17 @@ def _cut(recording: Recording, electrodes: Sequence[str], span: Span, margin: in
     return signal, Context(
         bad_electrodes=tuple(bad),
         absent_electrodes=tuple(absent),
-        bad_spans=tuple((begin - start, end - start) for begin, end in spans),
+        bad_spans=tuple((a - start, b - start, MARKED if b > a else DISCONTINUITY) for a, b in spans),
+        pauses=_pauses(recording, span, [begin for begin, end in spans if start < begin == end < stop]),
         before=before,
         after=after,
         spare=dict(zip(spare, samples[len(electrodes) :], strict=True)),
         passband=recording.passband,
     )
+
+
+def _pauses(recording: Recording, span: Span, joins: Sequence[int]) -> tuple[tuple[int, int], ...]:
+    clock, sfreq = recording.seconds_at, recording.sfreq
+    missing = {join - span[0]: round((clock(join) - clock(join - 1)) * sfreq) - 1 for join in joins}
+    pauses = tuple((sample, n) for sample, n in missing.items() if n > 0)
+    return pauses if sum(n for _, n in pauses) <= max(LONGEST_PAUSE_S * sfreq, span[1] - span[0]) else ()
