@@ -17,7 +17,7 @@ FLAT_S = 0.25  # coarsely rounded EEG repeats a value, but not for this long
 RAILED_S, RAILED_RUN = 0.1, 3  # in all, in runs of at least so many samples at an electrode's extreme
 FAINT_RATIO, FAINT_MICROVOLTS = 0.05, 0.5  # an electrode is flat if it moves less than both, the ratio to the median's
 MOST_STUCK = 0.5  # of a trial's seconds; an electrode that spoils more is interpolated instead
-REFERENCE_MISFIT = 2.2
+REFERENCE_MISFIT = 1.8  # a reference electrode has about 1, and a dead one about 4
 
 
 @dataclass(frozen=True)
@@ -148,9 +148,8 @@ def _reference_among(
 ) -> str | None:
     """The electrode that is zero because the others were measured against it, if there is one.
 
-    Such a zero is a true reading, and its neighbours foretell it as well as they do any electrode. A dead
-    electrode's misfit is about four times the median one's. Labs put a scalp reference on the midline, so a site
-    elsewhere needs a closer fit.
+    Such a zero is a true reading: its neighbours foretell it as well as they do any electrode, and are small
+    themselves. Labs put a scalp reference on the midline, so a site elsewhere needs a closer fit.
     """
     good = [name for name in electrodes if name not in bad]
     if not zeros or len(good) < 4:
@@ -165,6 +164,7 @@ def _reference_among(
         with np.errstate(invalid="ignore", divide="ignore"):
             error, size = (whole - neighbours @ signal).var(axis=1), (whole - whole.mean(axis=0)).var(axis=1)
             misfit = error[-1] / np.median(error[:-1]) / (size[-1] / np.median(size[:-1]))
+            misfit *= neighbours[-1] @ signal.var(axis=1) / np.median(signal.var(axis=1))
         misfits[name] = np.nan_to_num(misfit, nan=np.inf) * (1 if name.endswith("z") else 1.5)
     best = min(misfits, key=misfits.__getitem__)
     return best if misfits[best] < REFERENCE_MISFIT else None

@@ -19,6 +19,7 @@ def windows_of(seconds, window_s=5, stride_s=2):
     records = [
         {"subject": str(subject), "session": str(session), "stimulus": str(stimulus), "n_rows": length * SFREQ}
         | {"digest": "0", "notes": [], "good": [[0, length * SFREQ]]}
+        | {"source": "", "start_s": None, "seconds": length}
         for (subject, session, stimulus), length in seconds.items()
     ]
     rows = np.zeros((sum(seconds.values()) * SFREQ, 1), np.float32)
