@@ -35,6 +35,7 @@ preprocessing:        # each method brings its own values; see docs/preprocessin
   features: signals
   bands: [[1, 4], [4, 8], [8, 14], [14, 31], [31, 50]]
   window_s: 1.0
+  stride_s: null
   max_rejected: 0.5
 
 accelerator: auto     # auto | cpu | cuda | mps

@@ -56,7 +56,7 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
 def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:
     later = {"max_rejected"}  # the settings that do not shape the rows
     if preprocessing.features == "signals":
-        later |= {"bands"} if preprocessing.reject_uv else {"bands", "window_s"}
+        later |= {"bands"} if preprocessing.reject_uv else {"bands", "window_s", "stride_s"}
     return digest(
         {name: value for name, value in reader if name not in {"root", *reader.label_fields}},
         {name: value for name, value in preprocessing if name not in later},

@@ -50,6 +50,11 @@ class Protocol(Component):
         return self
 
     def splits(self, windows: Windows) -> Sequence[Split]:
+        settings = windows.store.preprocessing
+        if {"clip", "window"} & set(self.held_out) and settings.stride_samples < settings.window_samples:
+            raise UserError(
+                f"{self.name()} would put overlapping windows on both sides. Set preprocessing.stride_s=null."
+            )
         splits = Splits(list(self._deals(windows, np.random.default_rng(self.seed))))
         for fold, split in enumerate(splits):
             for side in ("train", "validation") if self.validation_share else ("train",):

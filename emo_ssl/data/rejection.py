@@ -24,8 +24,8 @@ def losses(windows: Windows) -> pd.DataFrame:
     trials, settings = windows.store.trials, windows.store.preprocessing
     kept = np.bincount(windows.trial, minlength=len(trials))
     # A pause has rows in the store, but nothing was recorded in it that could be lost.
-    recorded = np.ceil(trials["seconds"] * settings.rate).astype(int) // round(settings.window_s * settings.rate)
-    possible = recorded.clip(kept, trials["n_rows"] // windows.length)
+    recorded = np.ceil(trials["seconds"] * settings.rate).astype(int).map(settings.n_windows)
+    possible = recorded.clip(kept, (trials["n_rows"] - windows.length) // settings.stride_rows + 1)
     return trials.assign(windows=possible, lost=possible - kept)
 
 

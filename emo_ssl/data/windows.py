@@ -41,19 +41,19 @@ class Windows:
 
     @classmethod
     def cut(cls, store: Store, trial_labels: np.ndarray, *, rated: bool = False) -> Windows:
-        """Consecutive windows of every trial whose label, in (trials,), is not negative.
+        """The windows of every trial whose label, in (trials,), is not negative.
 
         Those that touch bad data or span a discontinuity are left out, and the others stay where they are.
         """
-        length = store.preprocessing.window_rows
+        length, stride = store.preprocessing.window_rows, store.preprocessing.stride_rows
         n_rows = store.trials["n_rows"].to_numpy()
         kept = np.flatnonzero(trial_labels >= 0)
         for short in kept[n_rows[kept] < length]:
             cause = too_short(n_rows[short] * store.preprocessing.seconds_per_row, store.preprocessing.window_s)
             raise UserError(f"{store.describe_trial(short)}: {cause}")
-        position, step = _enumerate(n_rows[kept] // length)
+        position, step = _enumerate((n_rows[kept] - length) // stride + 1)
         label = trial_labels[kept[position]].astype(np.int64)
-        every = cls(store, kept[position], step * length, label, length, _blocks(store.trials, trial_labels), rated)
+        every = cls(store, kept[position], step * stride, label, length, _blocks(store.trials, trial_labels), rated)
         return every[every.first_row + length <= store.good_around(every.first_row)[:, 1]]
 
     @classmethod
@@ -124,14 +124,14 @@ class Windows:
         """
         length, stride = (max(1, round(s * self.store.preprocessing.rate)) for s in (window_s, stride_s))
         old = self.in_store_order()
-        begins_stretch = (np.diff(old.trial, prepend=-1) != 0) | (np.diff(old.start, prepend=0) != old.length)
+        begins_stretch = (np.diff(old.trial, prepend=-1) != 0) | (np.diff(old.start, prepend=0) > old.length)
         begins_stretch |= np.isin(old.first_row, self.store.good[:, 0])  # a discontinuity may lie between two windows
         first = np.flatnonzero(begins_stretch)
-        stop = old.start[first] + np.diff(first, append=len(old)) * old.length
+        stop = old.start[first + np.diff(first, append=len(old)) - 1] + old.length
         first_step = -(-old.start[first] // stride)
         stretch, step = _enumerate(np.maximum(0, (stop - length) // stride - first_step + 1))
         start = (first_step[stretch] + step) * stride
-        parent = first[stretch] + (start - old.start[first][stretch]) // old.length
+        parent = old.first_row.searchsorted(self.store.first_row[old.trial[first][stretch]] + start, "right") - 1
         return replace(old[parent], start=start, length=length, features=None)
 
     def table(self) -> pd.DataFrame:

@@ -55,8 +55,8 @@ def preprocess(
 ) -> Prepared:
     """`signal` is (electrodes, samples) in microvolts, or ready-made DE (electrodes, steps, bands)."""
     _require_finite(signal, electrodes)
-    window = round(settings.window_s * settings.rate)
     if signal.ndim == 3:
+        window = settings.window_samples
         first, last = _crop(signal.shape[1], settings)
         whole = signal[:, first : last - (last - first) % window]
         steps = whole.reshape(len(whole), -1, window, whole.shape[2]).mean(axis=2)
@@ -64,7 +64,7 @@ def preprocess(
 
     trial = _Screened(settings, signal, sfreq, electrodes, context)
     first, last = crop = _crop(trial.n_rows, settings)
-    n_rows = (last - first) // window * len(settings.bands) if settings.features == "de" else last - first
+    n_rows = settings.n_windows(last - first) * len(settings.bands) if settings.features == "de" else last - first
     rows = np.zeros((n_rows, len(electrodes)), np.float32)
     nothing = Prepared(rows, first / settings.rate, [], [0.0] * len(electrodes), [], bad_electrodes=trial.bad)
     if trial.is_beyond_repair:
@@ -84,7 +84,7 @@ def preprocess(
         if settings.ica:
             artefacts = _artefacts(_referenced(broadband.within(*crop), electrodes, settings), electrodes, settings)
             pieces = pieces.map(artefacts.removed_from)
-        if not (too_large := _too_large(pieces, first, window, settings.reject_uv)):
+        if not (too_large := _too_large(pieces, first, settings)):
             break
         trial.gaps += [(*span, f"amplitudes over {settings.reject_uv:g} µV") for span in too_large]
     if settings.ica:
@@ -182,14 +182,17 @@ def _artefacts(pieces: Pieces, electrodes: Sequence[str], settings: Preprocessin
     return find_artefacts(pieces.joined(), settings.rate, electrodes, joins.tolist())
 
 
-def _too_large(pieces: Pieces, origin: int, window: int, most_microvolts: float | None) -> list[Span]:
+def _too_large(pieces: Pieces, origin: int, settings: Preprocessing) -> list[Span]:
     """The windows, and parts of windows, in which an electrode's peak-to-peak amplitude is over the limit."""
-    found = []
-    for start, part in pieces.parts.items() if most_microvolts else ():
-        edges = np.union1d([0, part.shape[1]], np.arange((origin - start) % window, part.shape[1], window))
-        ranges = np.maximum.reduceat(part, edges[:-1], axis=1) - np.minimum.reduceat(part, edges[:-1], axis=1)
-        large = np.flatnonzero(ranges.max(axis=0) > most_microvolts)
-        found += [(start + int(edges[n]), start + int(edges[n + 1])) for n in large]
+    if not settings.reject_uv:
+        return []
+    window, stride, found = settings.window_samples, settings.stride_samples, []
+    for start, part in pieces.parts.items():
+        # A piece's ends belong to no whole window, but would still reach scaling and the filters.
+        lead = (origin - start) % stride
+        for first, last in [(0, lead), *((at, at + window) for at in range(lead, part.shape[1], stride))]:
+            if last and np.ptp(part[:, first:last], axis=1).max() > settings.reject_uv:
+                found.append((start + first, start + min(last, part.shape[1])))
     return found
 
 
@@ -214,17 +217,18 @@ def _scaled(pieces: Pieces, rest: Pieces, crop: Span, settings: Preprocessing) -
 
 def _entropy(pieces: Pieces, rest: Pieces, crop: Span, settings: Preprocessing) -> Pieces:
     """DE as pieces of (electrodes, windows * bands), placed by the store's rows."""
-    window, bands, at_rest = round(settings.window_s * settings.rate), settings.bands, 0.0
+    window, stride, bands, at_rest = settings.window_samples, settings.stride_samples, settings.bands, 0.0
     if settings.baseline == "entropy":
         length = min(window, max(stop - start for start, stop in rest.spans))
+        rest = Pieces({start: part for start, part in rest.parts.items() if part.shape[1] >= length})
         entropy = rest.map(lambda part: differential_entropy(part, settings.rate, bands, length))
         at_rest = entropy.joined().mean(axis=1, keepdims=True)
     parts = {}
     for (start, stop), part in zip(pieces.spans, pieces.parts.values(), strict=True):
-        number = max(0, -((crop[0] - start) // window))  # of the first whole window
-        scored = slice(crop[0] + number * window - start, min(stop, crop[1]) - start)
-        if scored.stop - scored.start >= window:
-            values = differential_entropy(part, settings.rate, bands, window, scored) - at_rest
+        number = max(0, -((crop[0] - start) // stride))  # of the first whole window
+        starts = slice(crop[0] + number * stride - start, min(stop, crop[1]) - start - window + 1, stride)
+        if starts.stop > starts.start:
+            values = differential_entropy(part, settings.rate, bands, window, starts) - at_rest
             parts[number * len(bands)] = values.reshape(len(part), -1)
     return Pieces(parts)
 
@@ -254,7 +258,7 @@ def _referenced(pieces: Pieces, electrodes: Sequence[str], settings: Preprocessi
 def _crop(n_rows: int, settings: Preprocessing) -> Span:
     edges = [None if edge is None else round(edge * settings.rate) for edge in settings.crop or (None, None)]
     start, stop, _ = slice(*edges).indices(n_rows)
-    if stop - start < round(settings.window_s * settings.rate):
+    if stop - start < settings.window_samples:
         raise too_short(max(0, stop - start) / settings.rate, settings.window_s)
     return start, stop
 

@@ -11,6 +11,7 @@ EEG_BANDS = ((1.0, 4.0), (4.0, 8.0), (8.0, 14.0), (14.0, 31.0), (31.0, 50.0))
 HIGHEST_DEFAULT_SFREQ = 200.0
 LOWEST_ICA_SFREQ = 32.0
 SHORTEST_WINDOW = 8  # samples
+MOST_OVERLAPPING = 10  # windows that hold the same sample
 FEWEST_FOR_AVERAGE = 4  # electrodes; on fewer, the average would take a third or more of what was recorded
 # Past these, memory grows without bound or the arithmetic fails.
 LOWEST_SFREQ, MOST_UPSAMPLING = 1.0, 16
@@ -39,6 +40,7 @@ class Preprocessing(Settings):
     features: Literal["signals", "de"] = "signals"
     bands: tuple[tuple[PositiveFloat, PositiveFloat], ...] = EEG_BANDS  # Hz, for features=de
     window_s: PositiveFloat = 1.0
+    stride_s: PositiveFloat | None = None  # None: window_s, so that windows do not overlap
     max_rejected: float = Field(default=0.5, ge=0, le=1)  # the share of a class's windows that training may lose
 
     @model_validator(mode="after")
@@ -48,6 +50,10 @@ class Preprocessing(Settings):
                 raise ValueError(f"the band [{low:g}, {high:g}] is empty. Give the lower edge first.")
         if self.baseline == "entropy" and self.features != "de":
             raise ValueError("baseline=entropy needs features=de. For signals use baseline=scale.")
+        if self.stride_s and not 1 <= round(self.window_s / self.stride_s, 9) <= MOST_OVERLAPPING:
+            raise ValueError(
+                f"stride_s must be from {self.window_s / MOST_OVERLAPPING:g} to {self.window_s:g}, the window's length."
+            )
         return self
 
     @property
@@ -119,8 +125,8 @@ class Preprocessing(Settings):
                 "This method needs signals, but the data are DE features. "
                 "Choose the dataset's signals, or a method that takes DE, such as de_linear."
             )
-        if self.baseline != "none" or self.normalize != "none" or self.reject_uv:
-            raise UserError("Ready-made DE features allow no preprocessing.baseline, normalize or reject_uv.")
+        if self.baseline != "none" or self.normalize != "none" or self.reject_uv or self.stride_s:
+            raise UserError("Ready-made DE features allow no preprocessing.baseline, normalize, reject_uv or stride_s.")
         self._refuse_endless_times()
         steps = max(1, round(self.window_s * steps_per_s))
         return type(self)(sfreq=steps_per_s, crop=self.crop, features="de", bands=bands, window_s=steps / steps_per_s)
@@ -151,10 +157,25 @@ class Preprocessing(Settings):
         return self.sfreq
 
     @property
+    def window_samples(self) -> int:
+        return round(self.window_s * self.rate)
+
+    @property
+    def stride_samples(self) -> int:
+        return max(1, round((self.stride_s or self.window_s) * self.rate))
+
+    def n_windows(self, n_samples: int) -> int:
+        return max(0, (n_samples - self.window_samples) // self.stride_samples + 1)
+
+    @property
     def window_rows(self) -> int:
         """The rows of the store that make one window: its samples, or its bands."""
-        return len(self.bands) if self.features == "de" else round(self.window_s * self.rate)
+        return len(self.bands) if self.features == "de" else self.window_samples
+
+    @property
+    def stride_rows(self) -> int:
+        return len(self.bands) if self.features == "de" else self.stride_samples
 
     @property
     def seconds_per_row(self) -> float:
-        return round(self.window_s * self.rate) / self.rate / self.window_rows
+        return self.stride_samples / self.rate / self.stride_rows

@@ -129,7 +129,7 @@ def _draw_timelines(axes: Axes, dataset: Dataset, trials: pd.DataFrame, shown: p
         linewidths=0.3,
     )
     for trial in drawn[(codes[drawn] >= 0) & (trials["lost"].to_numpy()[drawn] > 0)]:
-        every = np.arange(trials["n_rows"].iat[trial] // windows.length) * windows.length
+        every = np.arange(0, trials["n_rows"].iat[trial] - windows.length + 1, windows.store.preprocessing.stride_rows)
         lost = np.setdiff1d(every, windows.start[windows.trial == trial])
         bars(np.full(len(lost), trial), lost, np.array(windows.length), 0.45, color="black", linewidths=0.4)
 

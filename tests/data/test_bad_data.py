@@ -13,6 +13,7 @@ from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.gathering import gather
+from emo_ssl.data.protocols import WindowSplit
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.pieces import between
 from emo_ssl.dsp.pipeline import preprocess
@@ -263,3 +264,22 @@ def test_context_stops_short_of_the_next_trial_and_of_a_discontinuity(dataset, f
     settings = {"trials": ((4, 2), (second_s, 2)), "band": (0.5, 45), "features": features}
     first, second = (values(dataset(raw_of(each, marks=marks), **settings).windows) for each in (signal, altered))
     assert np.array_equal(first[:2], second[:2]) and not np.allclose(first[2:], second[2:])
+
+
+# Overlapping windows
+
+
+@pytest.mark.parametrize("features", ["signals", "de"])
+def test_overlapping_windows_are_those_of_two_shifted_grids(dataset, features):
+    raw, settings = raw_of(eeg(), marks=[(5.2, 0.5, "BAD")]), {"features": features, "window_s": 2}
+    found = dataset(raw, stride_s=1, **settings)
+    windows = found.windows[found.windows.trial == 0]
+    assert starts(windows) == [0, 1, 2, 3, 6, 7, 8, 9, 10]
+    assert (found.bad_data["a"]["windows"], found.bad_data["a"]["windows_rejected"]) == (11, 2)
+    even, odd = (values(dataset(raw, crop=(shift, None), **settings).windows) for shift in (0, 1))
+    np.testing.assert_allclose(values(windows)[[0, 2, 4, 6, 8]], even[:5], atol=1e-5)
+    np.testing.assert_allclose(values(windows)[[3, 5, 7]], odd[1:4], atol=1e-3)
+    if features == "signals":
+        assert starts(windows.recut(4, 1)) == [0, 1, 6, 7, 8]
+    with pytest.raises(UserError, match="overlapping windows on both sides"):
+        WindowSplit().splits(found.windows)

@@ -84,6 +84,7 @@ def test_every_other_setting_has_its_own_store(cache):
         "features": "signals",
         "bands": ((4, 8),),
         "window_s": 2,
+        "stride_s": 0.5,
     }
     # These data are clean and have nothing around their trials, so three settings leave the rows as they are.
     assert changes.keys() == Preprocessing.model_fields.keys() - {"bad_data", "context_s", "max_rejected"}
