@@ -14,7 +14,7 @@ from emo_ssl.dsp.screening import MOST_INTERPOLATED
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
-from emo_ssl.readers.excerpts import excerpt
+from emo_ssl.readers.excerpts import excerpt, pauses_within
 from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, trials_of
 from emo_ssl.readers.markers import TrialKind, cut_at_markers, read_markers
@@ -176,8 +176,10 @@ def _trial(
     """`cells` are what the tables say of it."""
     cells = cells or {}
 
+    is_on_clock = bool(pauses_within(recording, span))  # then an offset counts the trial's own pauses already
+
     def paused_s(offset_s: float) -> float:
-        sample = span[0] + round(offset_s * recording.sfreq)
+        sample = span[0] + (0 if is_on_clock else round(offset_s * recording.sfreq))
         return recording.seconds_at(sample) - sample / recording.sfreq
 
     return NewTrial(

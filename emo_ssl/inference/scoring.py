@@ -72,7 +72,12 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
     names = list(given) if marked else names  # the mean over a recording's different films would say nothing
     table = table.join(probability_columns(network.probabilities(inputs), card.classes))
     summary = by_trial(table, card.classes, names)
-    summary.insert(len(names), "seconds", table.groupby(names, sort=False).size().array * card.preprocessing.window_s)
+    # Where windows overlap, each counts up to the start of the next.
+    to_next_s = -table.groupby([*dict.fromkeys([*names, "trial"])])["start_s"].diff(-1)
+    seconds = to_next_s.fillna(np.inf).clip(upper=card.preprocessing.window_s).round(5)
+    summary.insert(
+        len(names), "seconds", table.assign(seconds=seconds).groupby(names, sort=False)["seconds"].sum().array
+    )
     if card.origin.get("leaky"):
         notes = [*notes, "This model comes from a leaky run, whose score says nothing about new recordings."]
     return Prediction(table, summary, network.embeddings(inputs) if embeddings else None, tuple(notes))

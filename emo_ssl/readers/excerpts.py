@@ -73,7 +73,7 @@ def _cut(recording: Recording, electrodes: Sequence[str], span: Span, margin: in
         bad_electrodes=tuple(bad),
         absent_electrodes=tuple(absent),
         bad_spans=tuple((a - start, b - start, MARKED if b > a else DISCONTINUITY) for a, b in spans),
-        pauses=_pauses(recording, span, [begin for begin, end in spans if start < begin == end < stop]),
+        pauses=pauses_within(recording, span),
         before=before,
         after=after,
         spare=dict(zip(spare, samples[len(electrodes) :], strict=True)),
@@ -81,7 +81,9 @@ def _cut(recording: Recording, electrodes: Sequence[str], span: Span, margin: in
     )
 
 
-def _pauses(recording: Recording, span: Span, joins: Sequence[int]) -> tuple[tuple[int, int], ...]:
+def pauses_within(recording: Recording, span: Span) -> tuple[tuple[int, int], ...]:
+    """Those through which a trial's windows keep to the clock, as in Context."""
+    joins = [begin for begin, end in recording.bad_spans() if span[0] < begin == end < span[1]]
     clock, sfreq = recording.seconds_at, recording.sfreq
     missing = {join - span[0]: round((clock(join) - clock(join - 1)) * sfreq) - 1 for join in joins}
     pauses = tuple((sample, n) for sample, n in missing.items() if n > 0)

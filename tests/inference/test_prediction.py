@@ -67,6 +67,8 @@ def test_the_answer_does_not_depend_on_the_recordings_reference(model, signal, r
         "method=region_transformer preprocessing.ica=true preprocessing.notch=50 preprocessing.crop=[1,null]",
         "method=gscl alignment=euclidean method.training=probe",
         "method=de_linear alignment=zscore",
+        "method=de_linear preprocessing.stride_s=0.5",
+        "method=hyperbolic preprocessing.stride_s=0.5",
         "method=bsp_net alignment=embedding",
         "method=hyperbolic alignment=embedding",
     ],
@@ -77,6 +79,10 @@ def test_source_files_give_the_probabilities_in_predictions_csv(run, table, over
     prediction = Model.load(folder)([table.parent / f"eeg/s03_1_{trial}.edf" for trial in expected["trial"].unique()])
     np.testing.assert_allclose(prediction.probabilities, expected.filter(like="p_"), atol=1e-4)
     np.testing.assert_allclose(prediction.windows["start_s"], expected["start_s"])
+    spans = (
+        expected.groupby("trial", sort=False)["start_s"].agg(np.ptp) + Model.load(folder).card.preprocessing.window_s
+    )
+    np.testing.assert_allclose(prediction.summary["seconds"], spans)
 
 
 @pytest.mark.parametrize(
@@ -213,6 +219,8 @@ def test_a_paused_recording_is_scored_by_its_clock(run, tmp_path):
     _, folder = run("data=manifest", f"data.root={table}", "method=de_linear", "protocol=train_all")
     paused = writers.paused_edf(tmp_path / "paused.edf", writers.noise(), [0, 1, 2, 13, 14, 15, 16, 17], [])
     assert Model.load(folder)(paused).windows["start_s"].tolist() == [0, 14, 16]
+    interrupted = writers.paused_edf(tmp_path / "long.edf", writers.noise(), [0, 1, 2, 103, 104, 105, 106, 107], [])
+    assert Model.load(folder)(interrupted).windows["start_s"].tolist() == [0, 104, 106]
 
 
 def test_files_of_one_name_stay_apart_with_their_subject_and_session(model, signal, tmp_path):
