@@ -5,12 +5,12 @@ Prints the figures of docs/models.md: the changed copies that are found, and how
 
 import sys
 import time
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
 
-from emo_ssl.data.signatures import agreements, landmarks_of, same_signals
+from emo_ssl.data.signatures import AROUND_S, SHORT_S, agreements, landmarks_of, same_signals
 from emo_ssl.dsp.filters import band_pass, resample
 from emo_ssl.readers.recordings import Recording
 
@@ -22,13 +22,26 @@ def signature(signal, names, sfreq=RATE):
     return f"{next(NUMBERS)}:{landmarks_of(signal, sfreq, names)}"
 
 
+def rows(signal, names, seconds, every=None, first=0):
+    """The signatures of a file that is listed as rows of so many seconds, which begin `every` so many."""
+    file, length, margin = next(NUMBERS), round(seconds * RATE), AROUND_S * RATE * (seconds < SHORT_S)
+    signatures = []
+    for start in range(first, signal.shape[1] - length + 1, round((every or seconds) * RATE)):
+        lead = min(start, margin)
+        span = (lead, lead + length) if margin else None
+        landmarks = landmarks_of(signal[:, start - lead : start + length + margin], RATE, names, span)
+        place = f"{round(1000 * start / RATE)}:{round(1000 * (start + length) / RATE)}"
+        signatures.append(f"{next(NUMBERS)}:{landmarks}:{file}:{place}")
+    return signatures
+
+
 def piece(seconds):
-    return lambda x, names: signature(x[:, 1001 : 1001 + seconds * RATE], names)
+    return lambda x, names: rows(x, names, seconds, SECONDS, 1001)[0]
 
 
 CHANGES = {
     "Cut 37 samples later and 1 s shorter": lambda x, names: signature(x[:, 37:-RATE], names),
-    **{f"A piece of {seconds} s": piece(seconds) for seconds in (2, 3, 4, 5, 10)},
+    **{f"A piece of {seconds} s": piece(seconds) for seconds in (1, 2, 3, 4, 5, 10)},
     "In volts, in steps of 0.5 uV": lambda x, names: signature(np.round(2 * x) / 2e6, names),
     "Electrodes reversed": lambda x, names: signature(x[::-1], names[::-1]),
     "Four electrodes": lambda x, names: signature(x[:8:2], names[:8:2]),
@@ -45,6 +58,12 @@ CHANGES = {
     "Average reference, 4-45 Hz, 200 Hz, 20 s": lambda x, names: signature(
         resample(band_pass(x - x.mean(axis=0), RATE, (4, 45)), RATE, 200)[:, 333:4333], names, 200
     ),
+}
+ROWS = {
+    **{f"Adjoining rows of {n} s": lambda x, names, n=n: rows(x[:, 37:], names, n) for n in (1, 2, 3)},
+    "A row of 1 s every 5 s": lambda x, names: rows(x[:, 37:], names, 1, 5),
+    "Rows of 1 s, average reference": lambda x, names: rows((x - x.mean(axis=0))[:, 37:], names, 1),
+    "Rows of 1 s, one electrode": lambda x, names: rows(x[2:3, 37:], names[2:3], 1),
 }
 
 
@@ -63,6 +82,14 @@ def print_nearest(title, signatures):
     print(f"{len(signatures):,} {title}: {n_matched} matched in {seconds:.2f} s; at most {moments} moments agree")
 
 
+def print_files(title, copies, originals):
+    """Both hold a list of signatures for each file."""
+    ours, theirs = (np.repeat(np.arange(len(side)), list(map(len, side))) for side in (copies, originals))
+    pairs = {(ours[i], theirs[j]) for i, j in same_signals(list(chain(*copies)), list(chain(*originals)))}
+    n_found = sum(copy == original for copy, original in pairs)
+    print(f"{title}: {n_found} of {len(originals)} found, {len(pairs) - n_found} matched wrongly")
+
+
 def main():
     recordings = []
     for path in sorted(path for folder in sys.argv[1:] for path in Path(folder).rglob("*.edf")):
@@ -71,19 +98,17 @@ def main():
             names = tuple(recording.electrodes)
             recordings.append((recording.microvolts(names), names))
     minutes = [(signal[:, : SECONDS * RATE], names) for signal, names in recordings]
-    known = [signature(*minute) for minute in minutes]
+    known = [[signature(*minute)] for minute in minutes]
     for title, change in CHANGES.items():
-        pairs = list(same_signals([change(*minute) for minute in minutes], known))
-        n_found = sum(copy == original for copy, original in pairs)
-        print(f"{title}: {n_found} of {len(known)} found, {len(pairs) - n_found} matched wrongly")
+        print_files(title, [[change(*minute)] for minute in minutes], known)
 
-    for length in (5 * RATE, 10 * RATE, SECONDS * RATE):
-        rows = [
-            signature(signal[:, start : start + length], names)
-            for signal, names in recordings
-            for start in range(0, signal.shape[1] - length + 1, length)
-        ]
-        print_nearest(f"adjoining rows of {length // RATE} s", rows)
+    for seconds in (SECONDS, 2, 1):
+        originals = [rows(*minute, seconds) for minute in minutes]
+        for title, change in ROWS.items():
+            print_files(f"{title}, against rows of {seconds} s", [change(*minute) for minute in minutes], originals)
+
+    for seconds in (1, 2, 3, 5, 10, SECONDS):
+        print_nearest(f"adjoining rows of {seconds} s", [row for whole in recordings for row in rows(*whole, seconds)])
     rng = np.random.default_rng(0)
     drawn = (recordings[index] for index in rng.integers(len(recordings), size=N_SURROGATES))
     print_nearest("surrogate trials", [signature(surrogate(signal, rng), names) for signal, names in drawn])

@@ -4,8 +4,8 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import accumulate, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +16,7 @@ from xxhash import xxh3_64_hexdigest
 from emo_ssl.code_digest import code_digest
 from emo_ssl.console import progress, say
 from emo_ssl.data.preparing import Record, append_trials, prepare_trial
-from emo_ssl.data.signatures import file_digest, same_signals, signature_of
+from emo_ssl.data.signatures import AROUND_S, file_digest, is_short, same_signals, signature_of
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
@@ -158,7 +158,7 @@ def _fill(selection: Selection, preprocessing: Preprocessing, draft: Path) -> No
         rows.truncate(_bytes_of(finished, catalog))
         journal.truncate(sum(len(_journal_line(source)) for source in finished))
         for source in catalog.sources[len(finished) :]:
-            finished.append(list(_append_source(selection, source, preprocessing, rows)))
+            finished.append(_append_source(selection, source, preprocessing, rows))
             rows.flush()
             os.fsync(rows.fileno())  # the journal must never be ahead of the rows
             journal.write(_journal_line(finished[-1]))
@@ -167,19 +167,30 @@ def _fill(selection: Selection, preprocessing: Preprocessing, draft: Path) -> No
     _refuse_repeats([record for source in finished for record in source])
 
 
-def _append_source(
-    selection: Selection, source: Source, preprocessing: Preprocessing, rows: BinaryIO
-) -> Iterator[Record]:
+def _append_source(selection: Selection, source: Source, preprocessing: Preprocessing, rows: BinaryIO) -> list[Record]:
     catalog, file = selection.catalog, file_digest(source.paths)
+    unsigned: dict[float | None, Record] = {}  # by where they start
+
+    def sign(trial: Trial, record: Record) -> None:
+        record["signature"] = signature_of(trial, record["signature"], catalog.electrodes, file)
 
     def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         try:
             prepared, record = prepare_trial(trial, preprocessing, catalog.electrodes, source.name)
         except UserError as error:
             raise UserError(f"{source.name}, trial {trial.number}: {error}") from error
-        return prepared, record | {"signature": signature_of(trial, record["signature"], catalog.electrodes, file)}
+        if is_short(trial) and catalog.context_s < AROUND_S:
+            unsigned[trial.start_s] = record
+        else:
+            sign(trial, record)
+        return prepared, record
 
-    return append_trials(prepare, selection.read(source), rows)
+    records = list(append_trials(prepare, selection.read(source), rows))
+    if unsigned:  # read apart, since this context reaches into other trials, which the filters must never see
+        for trial in selection.reader.read(source, replace(catalog, context_s=AROUND_S)):
+            if trial.start_s in unsigned:
+                sign(trial, unsigned[trial.start_s])
+    return records
 
 
 def _refuse_repeats(records: list[Record]) -> None:

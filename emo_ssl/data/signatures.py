@@ -6,7 +6,9 @@ cut from, and its place there in milliseconds. Any but the first may be missing,
 
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -20,8 +22,9 @@ FILE_END_BYTES = 2**20
 LANDMARK = np.dtype([("hash", "<u4"), ("wait", "<u2")])
 TICKS_PER_S, _ROUNDING_TICKS = 32, 2
 KEPT_PER_S, KEPT_AT_LEAST = 4, 192
+SHORT_S, AROUND_S = 5, 1  # a landmark takes up 1.5 s, so those of a short trial need the signal on each side of it
 
-# Two trials share a stretch if landmarks agree, at one lag, in so many half seconds, which rules out chance; and if
+# Trials share a stretch if landmarks agree, at one lag, in so many half seconds, which rules out chance; and if
 # they are such a share of those in the overlap, which rules out a waveform that a stimulus evokes in everyone.
 LEAST_MOMENTS, LEAST_SHARE = 3, 0.3
 MOST_NAMESAKES = 8  # compared with any one landmark, which keeps the work linear
@@ -37,17 +40,31 @@ def file_digest(paths: Sequence[Path]) -> str:
     return digest(size, *(np.fromfile(path, np.uint8, min(size, FILE_END_BYTES), offset=at) for at in offsets))
 
 
+def is_short(trial: Trial) -> bool:
+    """Whether it is cut from a continuous recording, and its signature needs `AROUND_S` of context."""
+    return trial.context.before is not None and trial.signal.shape[1] < SHORT_S * trial.sfreq
+
+
 def signature_of(trial: Trial, exact: str, electrodes: Sequence[str], file: str) -> str:
     """`exact` is the digest of the trial's samples, and `file` the `file_digest` of its source."""
-    signature = f"{exact}:{landmarks_of(trial.signal, trial.sfreq, electrodes)}"
+    signal, span = trial.signal, None
+    if is_short(trial):
+        signal, lead = trial.context.around(signal, round(AROUND_S * trial.sfreq))
+        signal, span = signal[: len(trial.signal)], (lead, lead + trial.signal.shape[1])
+    signature = f"{exact}:{landmarks_of(signal, trial.sfreq, electrodes, span)}"
     if trial.start_s is None or not file:
         return signature
     stop_s = trial.start_s + trial.signal.shape[1] / trial.sfreq
     return f"{signature}:{file}:{round(1000 * trial.start_s)}:{round(1000 * stop_s)}"
 
 
-def landmarks_of(signal: np.ndarray, sfreq: float, electrodes: Sequence[str]) -> str:
-    """`signal` is (electrodes, samples), or ready-made DE (electrodes, steps, bands), where any step is a landmark."""
+def landmarks_of(
+    signal: np.ndarray, sfreq: float, electrodes: Sequence[str], span: tuple[int, int] | None = None
+) -> str:
+    """`signal` is (electrodes, samples), or ready-made DE (electrodes, steps, bands), where any step is a landmark.
+
+    span: the samples that are the trial's own, if the signal holds more
+    """
     if signal.ndim == 2:
         from emo_ssl.dsp.landmarks import find_landmarks  # a warm start should not wait for numba
 
@@ -57,6 +74,9 @@ def landmarks_of(signal: np.ndarray, sfreq: float, electrodes: Sequence[str]) ->
         patterns = (bits * _mixed(np.arange(1, signal.shape[2] + 1))).sum(axis=2).ravel()
         seconds = np.tile(np.arange(signal.shape[1]) / sfreq, len(signal))
         is_bipolar = np.zeros(len(patterns), bool)
+    if span:  # it ends a little early, so that rounding gives no landmark to the next trial too
+        is_own = (seconds >= span[0] / sfreq) & (seconds < span[1] / sfreq - _ROUNDING_TICKS / TICKS_PER_S)
+        patterns, seconds, is_bipolar = patterns[is_own], seconds[is_own] - span[0] / sfreq, is_bipolar[is_own]
     # A copy keeps the same ones, the lowest hashes, without knowing what else the original held.
     hashes, index = _sorted(_mixed(patterns) >> 33)
     is_new = np.r_[True, hashes[1:] != hashes[:-1], True]
@@ -131,57 +151,88 @@ def _overlapping(ours: Collection[str], theirs: Collection[str] | None) -> Itera
 
 
 class _Landmarks:
-    """Those of many trials, end to end."""
+    """Those of many trials, end to end. Trials that were cut from one file lie together, in order and on its clock."""
 
     def __init__(self, signatures: Collection[str]) -> None:
         packed = [b64decode(text) for text in _part(signatures, _LANDMARKS)]
-        landmarks = np.frombuffer(b"".join(packed), LANDMARK)
-        self.first = np.cumsum([0, *map(len, packed)]) // LANDMARK.itemsize  # (trials + 1,) where each begins
+        files, starts = _part(signatures, _FILE), [int(ms or 0) for ms in _part(signatures, _START)]
+        order = sorted((n for n in range(len(packed)) if packed[n]), key=lambda n: (files[n], starts[n]))
+        sizes = np.array([len(packed[n]) // LANDMARK.itemsize for n in order], int)
+        landmarks = np.frombuffer(b"".join(packed[n] for n in order), LANDMARK)
+        self.index = np.array(order, int)  # (trials,) among the signatures
+        self.first = np.r_[0, sizes.cumsum()]  # (trials + 1,) where each begins
+        is_next_file = [not files[n] or files[n] != files[before] for before, n in pairwise(order)]
+        self.file_first = self.first[np.flatnonzero([True, *is_next_file, True]).clip(max=len(order))]  # (files + 1,)
         self.hashes = landmarks["hash"]
-        self.ticks = landmarks["wait"].cumsum(dtype=np.int64)  # only differences within a trial mean anything
+        waited = np.r_[0, landmarks["wait"].cumsum(dtype=np.int64)]
+        start_ticks = np.array(starts)[self.index] * TICKS_PER_S / 1000
+        self.ticks = waited[1:] + np.repeat(start_ticks - waited[self.first[:-1]], sizes)
 
     def trial_of(self, positions: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self.first, positions, side="right") - 1
+        return self.index[_group_of(positions, self.first)]
 
-    def of_trial(self, trial: int) -> tuple[np.ndarray, np.ndarray]:
-        span = slice(self.first[trial], self.first[trial + 1])
-        return self.hashes[span], self.ticks[span]
+    def n_kept_by(self, span: slice, other: Self, other_span: slice, lag: float) -> np.ndarray:
+        """How many of these plain and bipolar landmarks the other's trials would hold too, were they a copy."""
+        first = other.first[slice(*np.searchsorted(other.first, [other_span.start, other_span.stop + 1]))]
+        begin, end = other.ticks[first[:-1]] - _ROUNDING_TICKS, other.ticks[first[1:] - 1] + _ROUNDING_TICKS
+        highest = np.maximum.reduceat(other.hashes[other_span], first[:-1] - first[0])  # above it, none was kept
+        hashes, ticks = self.hashes[span], self.ticks[span] - lag
+        trial = _group_of(ticks, begin)
+        return np.bincount(hashes[(trial >= 0) & (ticks <= end[trial]) & (hashes <= highest[trial])] % 2, minlength=2)
+
+
+def _group_of(values: np.ndarray, first: np.ndarray) -> np.ndarray:
+    return np.searchsorted(first, values, side="right") - 1
 
 
 def agreements(
     ours: Collection[str], theirs: Collection[str] | None = None, least: int = LEAST_MOMENTS
 ) -> Iterator[tuple[int, int, int, float]]:
-    """For trials with `least` hashes in common: their positions, the moments that agree, and the share that does."""
+    """For trials with `least` hashes at one lag: their positions, the moments that agree, and the share that does.
+
+    Trials are compared one by one, and then file by file, since a short one holds too few landmarks to tell alone.
+    """
     own = _Landmarks(ours)
     other = own if theirs is None else _Landmarks(theirs)
     here, there = _namesakes(own, other)
-    pairs = own.trial_of(here) * len(other.first) + other.trial_of(there)
+    yield from _agreements(own, other, here, there, least, by_file=False)
+    if len(own.file_first) < len(own.first) or len(other.file_first) < len(other.first):
+        is_unique = ~(_recurs(own, here) | _recurs(other, there))
+        yield from _agreements(own, other, here[is_unique], there[is_unique], least, by_file=True)
+
+
+def _recurs(landmarks: _Landmarks, positions: np.ndarray) -> np.ndarray:
+    """Whether a landmark's file holds its hash at another time too, as it does where the signal is periodic."""
+    both = np.array(_namesakes(landmarks, landmarks))  # (2, pairs)
+    files, ticks = _group_of(both, landmarks.file_first), landmarks.ticks[both]
+    return np.isin(positions, both[:, (files[0] == files[1]) & (abs(ticks[0] - ticks[1]) > _ROUNDING_TICKS)])
+
+
+def _agreements(
+    own: _Landmarks, other: _Landmarks, here: np.ndarray, there: np.ndarray, least: int, *, by_file: bool
+) -> Iterator[tuple[int, int, int, float]]:
+    first, other_first = (side.file_first if by_file else side.first for side in (own, other))
+    pairs = _group_of(here, first) * len(other_first) + _group_of(there, other_first)
     lags = own.ticks[here] - other.ticks[there]
     order = np.lexsort((lags, pairs))
-    pairs, starts, counts = np.unique(pairs[order], return_index=True, return_counts=True)
-    for pair, start, count in np.c_[pairs, starts, counts][counts >= least].tolist():
-        index, partner = divmod(pair, len(other.first))
-        common, lag = here[order[start : start + count]], lags[order[start : start + count]]
-        stops = np.searchsorted(lag, lag + _ROUNDING_TICKS, side="right")
-        best = np.argmax(stops - np.arange(count))
-        moments = np.unique(own.ticks[common[best : stops[best]]] // (TICKS_PER_S // 2))
-        # Bipolar landmarks are counted apart, since they alone survive a new reference. Those at other lags count
-        # too, since a copy may have had stretches cut out.
-        found = np.bincount(own.hashes[common] % 2, minlength=2)
-        shares = found / _comparable(own.of_trial(index), other.of_trial(partner), lag[best]).clip(min=1)
-        yield index, partner, len(moments), float(shares[found >= least].max(initial=0))
-
-
-def _comparable(own: tuple[np.ndarray, ...], other: tuple[np.ndarray, ...], lag: int) -> np.ndarray:
-    """How many plain and bipolar landmarks two trials would share if they were copies of each other at this lag."""
-    sides = [own, (other[0], other[1] + lag)]
-    begin, end = max(ticks[0] for _, ticks in sides), min(ticks[-1] for _, ticks in sides)
-    highest = min(hashes.max() for hashes, _ in sides)  # above it, one of the two has kept none
-    counts = []
-    for hashes, ticks in sides:
-        overlaps = (ticks >= begin - _ROUNDING_TICKS) & (ticks <= end + _ROUNDING_TICKS)
-        counts.append(np.bincount(hashes[overlaps & (hashes <= highest)] % 2, minlength=2))
-    return np.minimum(*counts)
+    here, there, pairs, lags = here[order], there[order], pairs[order], lags[order]
+    at = np.arange(least - 1, len(pairs))
+    is_run = (pairs[at] == pairs[at - least + 1]) & (lags[at] - lags[at - least + 1] <= _ROUNDING_TICKS)
+    for pair in np.unique(pairs[at[is_run]]).tolist():
+        common = np.arange(*np.searchsorted(pairs, [pair, pair + 1]))
+        stops = np.searchsorted(lags[common], lags[common] + _ROUNDING_TICKS, side="right")
+        best = np.argmax(stops - np.arange(len(common)))
+        agreeing, lag = common[best : stops[best]], lags[common[best]]
+        n_moments = len(np.unique(own.ticks[here[agreeing]] // (TICKS_PER_S // 2)))
+        # Bipolar landmarks are counted apart, since they alone survive a new reference. Within a trial, those at
+        # other lags count too, since a copy may have had stretches cut out.
+        found = np.bincount(own.hashes[here[agreeing if by_file else common]] % 2, minlength=2)
+        group, other_group = divmod(pair, len(other_first))
+        span, other_span = slice(*first[group : group + 2]), slice(*other_first[other_group : other_group + 2])
+        expected = np.minimum(own.n_kept_by(span, other, other_span, lag), other.n_kept_by(other_span, own, span, -lag))
+        share = float((found / expected.clip(min=1))[found >= least].max(initial=0))
+        trials = zip(own.trial_of(here[agreeing]).tolist(), other.trial_of(there[agreeing]).tolist(), strict=True)
+        yield from ((index, partner, n_moments, share) for index, partner in dict.fromkeys(trials))
 
 
 def _namesakes(own: _Landmarks, other: _Landmarks) -> tuple[np.ndarray, np.ndarray]:

@@ -64,11 +64,13 @@ def require_unseen(saved: Model, seen: Windows, splits: Iterable[Split]) -> None
         try:
             split.guard(seen, split.validation[:0])
         except LeakError as leak:
-            tested = [seen.trial[np.isin(seen.code(unit), split.test.code(unit))] for unit in split.held_out]
-            raise _seen_before(store, np.concatenate([*tested, seen.trial])[0], str(leak)) from leak
+            for unit in split.held_out:
+                for trial in seen.trial[np.isin(seen.code(unit), split.test.code(unit))]:
+                    raise _seen_before(store, trial, unit) from leak
+            raise _seen_before(store, np.intersect1d(seen.trial, split.test.trial)[0], "signal") from leak
         for unit in familiar.keys() & split.held_out:
             for trial in familiar[unit][np.isin(store.codes[unit][familiar[unit]], split.test.code(unit))]:
-                raise _seen_before(store, trial, f"The training and test sets share a {unit}.")
+                raise _seen_before(store, trial, unit)
 
 
 def _in_files_of(signatures: Collection[str], store: Store) -> np.ndarray:
@@ -81,10 +83,11 @@ def _uniform_in_file(trials: pd.DataFrame, columns: list[str]) -> np.ndarray:
     return (trials.groupby("source")[columns].transform("nunique") == 1).all(axis=1).to_numpy()
 
 
-def _seen_before(store: Store, trial: int, cause: str) -> UserError:
+def _seen_before(store: Store, trial: int, unit: str) -> UserError:
+    unit = {"block": "trial", "recording": "session"}.get(unit, unit)
     return UserError(
-        f"The saved encoder was trained on what this protocol holds out: it knows {store.trials['source'].iat[trial]}. "
-        f"{cause} Use other recordings, the fold that held them out, or protocol=train_all."
+        f"The saved encoder was trained on {store.trials['source'].iat[trial]}, or on a copy of it, and this run would "
+        f"test it on the same {unit}. Use other recordings, the fold that held them out, or protocol=train_all."
     )
 
 

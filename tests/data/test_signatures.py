@@ -1,4 +1,4 @@
-from itertools import count, pairwise
+from itertools import chain, count, pairwise, product
 
 import numpy as np
 import pytest
@@ -6,8 +6,10 @@ import scipy.signal
 from hypothesis import given
 from hypothesis import strategies as st
 
-from emo_ssl.data.signatures import agreements, landmarks_of, same_files, same_signals
+from emo_ssl.data.signatures import agreements, landmarks_of, same_files, same_signals, signature_of
 from emo_ssl.dsp import caps
+from emo_ssl.dsp.screening import Context
+from emo_ssl.readers.base import Trial
 from emo_ssl.readers.synthetic import Synthetic
 
 NAMES = tuple(caps.DREAMER)
@@ -17,6 +19,18 @@ NUMBERS = count()
 def signature(signal, sfreq=128, electrodes=NAMES):
     """With a digest that equals no other, so that only the landmarks can match."""
     return f"{next(NUMBERS)}:{landmarks_of(signal, sfreq, electrodes)}"
+
+
+def rows_of(signal, seconds, every=None, first=0, sfreq=128):
+    """The signatures of one file, listed as rows that begin `every` so many seconds."""
+    file, length, rows = f"file{next(NUMBERS)}", round(seconds * sfreq), []
+    for start in range(first, signal.shape[1] - length + 1, round((every or seconds) * sfreq)):
+        before, own, after = np.split(signal, [start, start + length], axis=1)
+        trial = Trial(
+            "", "", 1, None, {}, own, sfreq, start_s=start / sfreq, context=Context(before=before, after=after)
+        )
+        rows.append(signature_of(trial, str(next(NUMBERS)), NAMES[: len(signal)], file))
+    return rows
 
 
 def signals_of(reader):
@@ -75,6 +89,31 @@ def test_each_row_is_matched_with_the_recording_that_it_was_cut_from(recordings,
     assert sorted(same_signals(rows, known)) == [(row, row // 10) for row in range(60)]
 
 
+@pytest.mark.parametrize("ours", [(1, 1), (1, 4), (2, 2), (3, 3.5)])
+@pytest.mark.parametrize("theirs", [(60, 60), (1, 1), (2, 3)])
+def test_short_rows_of_a_copy_are_matched_with_the_rows_that_they_overlap(recordings, ours, theirs):
+    copies = [rows_of(signal[:, 37:], *ours) for signal in recordings[:3]]
+    originals = [rows_of(signal, *theirs) for signal in recordings[:3]]
+    overlapping = {
+        (file * len(copies[0]) + row, file * len(originals[0]) + partner)
+        for file, row, partner in product(range(3), range(len(copies[0])), range(len(originals[0])))
+        if -ours[0] < 37 / 128 + row * ours[1] - partner * theirs[1] < theirs[0]
+    }
+    copies, originals = list(chain(*copies)), list(chain(*originals))
+    found = set(same_signals(copies, originals))
+    assert found <= overlapping
+    assert len(dict(found)) > 0.85 * len(dict(overlapping))
+    assert {(row, partner) for partner, row in same_signals(originals, copies)} == found
+    assert {(min(pair), max(pair) - len(copies)) for pair in same_signals(copies + originals)} == found
+
+
+@pytest.mark.parametrize("sfreq", [128, 250, 1000])
+def test_short_rows_are_not_matched_through_the_signal_around_them(recordings, sfreq):
+    signal = scipy.signal.resample(recordings[0], 60 * sfreq, axis=1)
+    assert list(same_signals(rows_of(signal, 1.003, sfreq=sfreq))) == []
+    assert list(same_signals(rows_of(signal, 1, 2, sfreq, sfreq), rows_of(recordings[0], 1, 2))) == []
+
+
 def test_ready_made_de_is_matched_when_cut_reduced_and_saved_as_float32():
     features = np.random.default_rng(0).normal(20, 2, (4, 62, 200, 5))
     originals = [signature(trial, 1) for trial in features[:, :, :150]]
@@ -86,6 +125,9 @@ def test_ready_made_de_is_matched_when_cut_reduced_and_saved_as_float32():
 def test_people_who_share_a_stimulus_locked_waveform_are_not_matched(effect):
     signals = signals_of(Synthetic(n_subjects=8, n_stimuli=4, seconds=20, stimulus_effect=effect))
     assert list(same_signals([signature(signal) for signal in signals])) == []
+    files = [np.hstack(signals[first : first + 4]) for first in range(0, 32, 4)]
+    for seconds in (1, 3, 20):
+        assert list(same_signals([row for file in files for row in rows_of(file, seconds)])) == []
 
 
 TIME = np.arange(30 * 128) / 128
@@ -108,6 +150,8 @@ def test_flat_and_periodic_signals_are_not_matched(shared, noise, n_electrodes):
     gains, own = rng.uniform(0.5, 2, (12, n_electrodes, 1)), rng.standard_normal((12, n_electrodes, len(TIME)))
     signals = gains * SHARED[shared] + noise * own
     assert list(same_signals([signature(signal, electrodes=NAMES[:n_electrodes]) for signal in signals])) == []
+    for seconds in (1, 3):
+        assert list(same_signals([row for signal in signals for row in rows_of(signal, seconds)])) == []
 
 
 @pytest.mark.parametrize(("n_samples", "sfreq"), [(2, 128), (36, 128), (128, 128), (600, 8)])

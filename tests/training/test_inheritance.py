@@ -39,9 +39,9 @@ def test_an_encoder_is_refused_where_it_does_not_fit_or_has_seen_the_test_set(ru
     _, saved = run(*fold)
     assert Plan(experiment(*fold, f"encoder={saved}")).saved
     assert disclose(Plan(experiment(*fold, f"encoder={saved}", "label_fraction=0.1")))["extra_labels"]
-    with pytest.raises(UserError, match=r"saved encoder was trained on.*share a subject"):
+    with pytest.raises(UserError, match=r"saved encoder was trained on.*test it on the same subject"):
         Plan(experiment("method=gscl", f"encoder={saved}", "preprocessing.band=[5,40]"))
-    with pytest.raises(UserError, match=r"saved encoder was trained on.*share a stimulus"):
+    with pytest.raises(UserError, match=r"saved encoder was trained on.*test it on the same stimulus"):
         Plan(experiment("method=gscl", f"encoder={saved}", "protocol=unseen", "folds=[1]"))
     for misfit in ("method=eegnet", "budget=quick", "method.width=1"):
         with pytest.raises(UserError, match="Use method=gscl budget=smoke"):

@@ -44,6 +44,10 @@ def rows(start_s=0, duration_s=SECONDS, subjects=SUBJECTS, name=lambda subject, 
     return [(name(s, file), s, "ab"[file % 2], start_s, duration_s) for s, file in product(subjects, FILES)]
 
 
+def in_short_rows(listed, seconds, every):
+    return [(*row[:3], start_s, seconds) for row in listed for start_s in range(0, SECONDS - seconds + 1, every)]
+
+
 @pytest.fixture
 def folder(tmp_path):
     for subject, file in product([*SUBJECTS, 6, 7, 8], FILES):
@@ -81,9 +85,19 @@ def test_an_encoder_knows_its_recordings_however_they_come_back(run, experiment,
         rows(5, 1),
     ):
         for protocol in ("subject_kfold", "within_subject"):
-            with pytest.raises(UserError, match=r"saved encoder was trained on.*it knows (s\d_\d.edf|copy)"):
+            with pytest.raises(UserError, match=r"saved encoder was trained on (s\d_\d.edf|copy)"):
                 Plan(experiment(*on(listed, f"encoder={saved}", f"protocol={protocol}", "protocol.n_folds=3")))
     assert not len(Plan(experiment(*on(rows(subjects=[6, 7, 8]), f"encoder={saved}", "protocol=loso"))).inherited)
+
+
+@pytest.mark.parametrize("trained", [(SECONDS, SECONDS), (1, 1)])
+def test_an_encoder_knows_a_copy_that_is_listed_in_short_rows(run, experiment, on, folder, trained):
+    _, saved = run(*on(in_short_rows(rows(), *trained), "protocol=train_all"))
+    copies, settings = rows(name=as_fif(folder)), [f"encoder={saved}", "protocol=loso"]
+    for cut in ((2, 2), (1, 3)):
+        with pytest.raises(UserError, match=r"trained on copy.* the same subject"):
+            Plan(experiment(*on(in_short_rows(copies, *cut), *settings)))
+    assert not len(Plan(experiment(*on(in_short_rows(rows(subjects=[6, 7, 8]), 1, 1), *settings))).inherited)
 
 
 def test_an_encoder_knows_the_rest_of_a_file(run, experiment, on):
@@ -95,7 +109,7 @@ def test_an_encoder_knows_the_rest_of_a_file(run, experiment, on):
     # Trials with labels of their own are new trials, of people who are not new.
     trials = [(*row[:2], label, start_s, 4) for row in rows() for label, start_s in (("a", 8), ("b", 12))]
     assert not len(Plan(experiment(*on(trials, *settings, "protocol=within_subject"))).inherited)
-    with pytest.raises(UserError, match=r"it knows s\d_0.edf.*share a subject"):
+    with pytest.raises(UserError, match=r"trained on s\d_0.edf.*test it on the same subject"):
         Plan(experiment(*on(trials, *settings, "protocol=subject_kfold")))
 
 
@@ -112,14 +126,14 @@ def test_a_fold_may_start_from_its_own_model(run, experiment, on, protocol):
 def test_a_person_is_known_by_a_trial_that_the_target_leaves_out(run, experiment, on):
     _, saved = run(*on([row for row in rows() if row[0].endswith(("0.edf", "1.edf"))], "protocol=train_all"))
     rated = [(*row[:2], (5, 5, 1, 9, 1, 9)[n % 6], *row[3:]) for n, row in enumerate(rows())]
-    with pytest.raises(UserError, match="share a subject"):
+    with pytest.raises(UserError, match="test it on the same subject"):
         Plan(experiment(*on(rated, f"encoder={saved}", "protocol=loso", "data.threshold=5", "data.ties=drop")))
 
 
 def test_a_fine_tuned_model_knows_what_its_encoder_knew(run, experiment, on, folder):
     _, first = run(*on(rows(), "protocol=train_all"))
     _, second = run(*on(rows(subjects=[6, 7, 8]), f"encoder={first}", "protocol=train_all"))
-    with pytest.raises(UserError, match="share a subject"):
+    with pytest.raises(UserError, match="test it on the same subject"):
         Plan(experiment(*on(rows(1, 12, name=as_fif(folder)), f"encoder={second}", "protocol=loso")))
 
 
@@ -132,7 +146,7 @@ def test_a_model_of_format_1_keeps_its_guard(run, experiment, on, tmp_path):
     checksum = model._checksum(card, (old / "weights.safetensors").read_bytes())
     (old / "model.json").write_text(json.dumps({"format_version": 1, "checksum": checksum} | card))
     assert len(Model.load(old).card.trained_on) == len(rows())
-    with pytest.raises(UserError, match="share a subject"):
+    with pytest.raises(UserError, match="test it on the same subject"):
         Plan(experiment(*on(rows(), f"encoder={old}", "protocol=loso")))
 
 
@@ -150,6 +164,14 @@ def test_a_recording_saved_again_under_another_subject_is_refused(experiment, on
     name = COPIES[copy](folder / "again", 1e6 * mne.io.read_raw(folder / "s2_3.edf", verbose=False).get_data())
     with pytest.raises(UserError, match=rf"twice: s2_3.edf, trial 4 and {name}, trial 1 .* Remove one"):
         Plan(experiment(*on([*rows(), (name, 9, "a", 0, "")], "protocol=loso")))
+
+
+@pytest.mark.parametrize(("original", "copy"), [((2, 2), (2, 2)), ((1, 1), (1, 3)), ((SECONDS, SECONDS), (1, 1))])
+def test_a_copy_under_another_subject_is_refused_in_short_rows(experiment, on, folder, original, copy):
+    name = write_fif(folder / "again", np.roll(eeg(2, 3), 37, axis=1))
+    listed = in_short_rows(rows(subjects=[1, 2]), *original) + in_short_rows([(name, 9, "a")], *copy)
+    with pytest.raises(UserError, match=rf"twice: s2_3.edf, trial \d+ and {name}"):
+        Plan(experiment(*on(listed, "protocol=loso")))
 
 
 def test_a_source_must_not_hold_the_tested_recordings(experiment, on, table, folder):
