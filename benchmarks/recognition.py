@@ -14,7 +14,7 @@ from emo_ssl.data.signatures import AROUND_S, SHORT_S, agreements, landmarks_of,
 from emo_ssl.dsp.filters import band_pass, resample
 from emo_ssl.readers.recordings import Recording
 
-RATE, SECONDS, N_SURROGATES = 128, 60, 100_000
+RATE, SECONDS, N_SURROGATES, N_HOURS = 128, 60, 100_000, 40
 NUMBERS = count()
 
 
@@ -112,6 +112,11 @@ def main():
     rng = np.random.default_rng(0)
     drawn = (recordings[index] for index in rng.integers(len(recordings), size=N_SURROGATES))
     print_nearest("surrogate trials", [signature(surrogate(signal, rng), names) for signal, names in drawn])
+    hours = [
+        rows(np.hstack([surrogate(signal, rng) for _ in range(3600 // 5)]), names, 1)
+        for signal, names in recordings[:N_HOURS]
+    ]
+    print_nearest("rows of 1 s in surrogate files of an hour", list(chain(*hours)))
 
 
 if __name__ == "__main__":

@@ -153,8 +153,8 @@ def test_a_model_of_format_1_keeps_its_guard(run, experiment, on, tmp_path):
 COPIES = {
     "FIF": lambda path, signal: write_fif(path, signal),
     "BrainVision, reordered and cut": lambda path, signal: write_brainvision(path, signal[::-1, 301:], EMOTIV[::-1]),
-    "three electrodes at 256 Hz": lambda path, signal: write_fif(
-        path, mne.filter.resample(signal[:3], 2, verbose=False), EMOTIV[:3], 256
+    "eight electrodes at 256 Hz": lambda path, signal: write_fif(
+        path, mne.filter.resample(signal[:8], 2, verbose=False), EMOTIV[:8], 256
     ),
 }
 
