@@ -138,7 +138,7 @@ def test_within_subject_is_refused_with_the_reason(compose):
 
 def test_the_published_setting_is_leaky_and_keeps_the_presented_order(compose):
     assert not disclose(Plan(compose("experiment=hyperbolic_mped")))["leaky"]
-    experiment = compose("experiment=hyperbolic_mped_published")
+    experiment = compose("experiment=hyperbolic_mped_published", "protocol=loso")
     assert run_experiment(experiment)["leaky"]
     assert pd.read_csv(experiment.output_folder / "predictions.csv")["trial"].is_monotonic_increasing
 
