@@ -19,7 +19,8 @@ _EARS_AND_MASTOIDS = ("A1", "A2", "M1", "M2")
 _STAND_INS = {"CB1": "POO9h", "CB2": "POO10h"}
 # "EEG Fp1-REF", "Fp1-A1" and "Fp1." are all Fp1. "Fp1-F7" is a bipolar pair, not an electrode.
 _DECORATED = re.compile(
-    r"(?:eeg[\s._:-]*)?([a-z]+\d*h?)(?:\s*[-:_]\s*(?:ref\d?|le|avg?|ar|car|(?:[am][12]\+?){1,2}))?[\s.]*"
+    r"(?:eeg[\s._:-]*)?([a-z]+\d*h?)"
+    r"(?:\s*[-:_]\s*\(?(?:ref\d?|le|avg?|ar|car|[am][12](?:\s?\+\s?)?(?:[am][12])?)(?:\)(?:/2)?)?)?[\s.]*"
 )
 _NUMBERED = re.compile(r"(?:e|ch|chan|channel|exg channel)?[\s._#-]*0*(\d+)")
 _HEAD_CENTRE = np.array([0.001, -0.016, -0.001])  # metres: of the sphere that best fits all the 10-05 sites

@@ -10,7 +10,7 @@ import numpy as np
 
 from emo_ssl.dsp.electrodes import canonical_name, find_electrode, is_site, label, label_key, labels, positions
 from emo_ssl.errors import UserError
-from emo_ssl.names import listing
+from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.montages import LANDMARKS, Montage, Points, load_montage, montage_of, sites_among
 from emo_ssl.readers.reading import Reading
 
@@ -25,6 +25,8 @@ _NOT_EEG = re.compile(
 )
 _LIKE_EEG = re.compile(r"[a-z]{0,3}[\s_-]?\d+[a-z]{0,2}")
 _PAIR = re.compile(r"(.*\S)\s*[-:/_]\s*([a-z][a-z\d]*)[\s.]*", re.I)
+_BIOSEMI_CAPS = {size: f"biosemi{size}" for size in (16, 32, 64, 128, 160, 256)}
+_EGI_NETS = {size: f"GSN-HydroCel-{size}{'_1.0' * (size == 64)}" for size in (32, 64, 128, 256)}
 
 Names = dict[int, str]  # by channel index
 
@@ -44,9 +46,11 @@ def sort_channels(
     sites = sites_among(names.values())
     if reading.montage is not None:
         montage = load_montage(reading.montage)
+        _refuse_count_from_zero(path, names, montage)
+        _refuse_smaller_cap(path, names, reading.montage, montage)
     else:
         others = {index: name for index, name in names.items() if name not in sites}
-        montage = _stored(path, info, names, others, points) or _assumed(cap, others)
+        montage = _stored(path, info, names, others, points) or _assumed(path, cap, others)
     montage = _as_on(cap, montage)
 
     electrodes: dict[str, int] = {}
@@ -123,11 +127,37 @@ def _stored(path: Path, info: Any, names: Names, others: Names, beside: Callable
     return montage_of(own | landmarks, path)
 
 
-def _assumed(cap: Sequence[str], others: Names) -> Montage:
+def _assumed(path: Path, cap: Sequence[str], others: Names) -> Montage:
     """The cap's own positions, if the file has its labels. Any other numbered cap has some of them too."""
     montage, keys = _by_label(cap), {label_key(name) for name in others.values()}
     keys = {key for key in keys if key in montage or _is_like_eeg(key)}
-    return montage if len(keys ^ set(montage)) <= MOST_OFF_CAP * len(montage) else {}
+    if len(keys ^ set(montage)) > MOST_OFF_CAP * len(montage):
+        return {}
+    _refuse_count_from_zero(path, others, montage)
+    return montage
+
+
+def _refuse_count_from_zero(path: Path, names: Names, montage: Montage) -> None:
+    if "0" in map(label_key, names.values()) and "1" in montage and "0" not in montage:
+        raise UserError(
+            f"{path} numbers its channels from 0, and the cap its electrodes from 1, so each would lie at another's "
+            "place. List the cap's labels in the channels' order with data.channels (--channels), as in [E1,E2,...]."
+        )
+
+
+def _refuse_smaller_cap(path: Path, names: Names, name: str, montage: Montage) -> None:
+    """A maker's caps of all sizes begin with the same labels, at different places."""
+    if not re.fullmatch(r"biosemi\d+|gsn-hydrocel-\d+(_1\.0)?|egi_256", name.lower()):
+        return
+    series = [key for key in montage if re.fullmatch(r"[a-h]?\d+", key)]
+    found = {*series} & {*map(label_key, names.values())}
+    size = len(found) // 2 * 2  # EGI's reference may be one more
+    smaller = (_EGI_NETS if "1" in series else _BIOSEMI_CAPS).get(size)
+    if smaller and size < len(series) - 1 and found == {*sorted(series, key=natural_key)[: len(found)]}:
+        raise UserError(
+            f"{path} has exactly the channels of {smaller}, which lie elsewhere on {name}. Set data.montage "
+            f"(--montage) to {smaller}. If they are part of the larger cap, give it a file of their positions."
+        )
 
 
 def _as_on(cap: Sequence[str], montage: Montage) -> Montage:
@@ -178,8 +208,8 @@ def _refuse_losses(path: Path, info: Any, reading: Reading, electrodes: Mapping[
 def _likely_montage(names: Collection[str]) -> str:
     """Only a hint: caps of other layouts have the same labels."""
     n_sockets = sum(bool(re.fullmatch(r"[A-H]\d+", name)) for name in names)
-    if "A3" in names and n_sockets in (16, 32, 64, 128, 160, 256):
-        return f"biosemi{n_sockets} if it is BioSemi's standard one"
-    if "E3" in names and (net := {32: "32", 64: "64_1.0", 128: "128", 256: "256"}.get(n_sockets // 2 * 2)):
-        return f"GSN-HydroCel-{net} if it is EGI's HydroCel net"
+    if "A3" in names and n_sockets in _BIOSEMI_CAPS:
+        return f"{_BIOSEMI_CAPS[n_sockets]} if it is BioSemi's standard one"
+    if "E3" in names and (net := _EGI_NETS.get(n_sockets // 2 * 2)):
+        return f"{net} if it is EGI's HydroCel net"
     return "one of MNE's, such as biosemi64"

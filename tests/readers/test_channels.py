@@ -52,6 +52,7 @@ def centimetres_off(electrodes, sites):
     [
         (["TP9", "AF7", "AF8", "TP10", "Right AUX"], ["TP9", "AF7", "AF8", "TP10"]),
         (["Fp1-Cz", "EEG T3-CZ", "O1 - Cz", "ECG-Cz"], ["Fp1", "T7", "O1"]),
+        (["Fp1-(A1+A2)", "EEG O1 - (M1 + M2)/2", "Cz-A1A2"], ["Fp1", "O1", "Cz"]),
         (["Pz", "F3:Pz", "F4:Pz", "Fp1-F7"], ["Pz", "F3", "F4"]),
         (["C3-M2", "C4-M1", "E1-M2", "E2-M2", "Chin", "Flow", "Thorax", "SpO2"], ["C3", "C4"]),
         (["C3", "C4", "A1", "A2", "EXG1", "EXG2", "EXG3", "DC01", "X1"], ["C3", "C4"]),
@@ -73,6 +74,10 @@ def test_sites_are_found_among_other_signals(names, expected):
         (["Fp1-F7", "F7-T7", "T7-P7", "Cz"], {}, "bipolar pairs"),
         ([*CAP, "F3"], {}, "two channels are named F3"),
         (sockets("ABCD"), {"montage": "biosemi64"}, "lacks 64 of its 128"),
+        (sockets("A"), {"montage": "biosemi64"}, "exactly the channels of biosemi32"),
+        ([*sockets("AB"), "EXG1"], {"montage": "biosemi128"}, "exactly the channels of biosemi64"),
+        (EGI[:65], {"montage": "GSN-HydroCel-128"}, "exactly the channels of GSN-HydroCel-64_1.0"),
+        ([f"Ch{n}" for n in range(32)], {"montage": "GSN-HydroCel-32"}, "from 0"),
         (EGI, {"montage": "biosemi46"}, "Did you mean 'biosemi"),
         (NUMBERED, {"channels": CAP[1:]}, "lists 18 sites, but a.edf has 19"),
         (NUMBERED, {"channels": ["Fp11", *CAP[1:]]}, "lists Fp11, whose position is unknown"),
@@ -163,6 +168,11 @@ def test_a_known_cap_places_its_own_labels_and_no_other_caps():
     for banks in ("AB", "ABCDE"):
         with pytest.raises(UserError, match=r"data\.montage"):
             electrodes_of(sockets(banks), cap)
+
+
+def test_a_known_cap_does_not_place_channels_that_count_from_zero():
+    with pytest.raises(UserError, match="from 0"):
+        electrodes_of([f"Ch{n}" for n in range(128)], electrodes_of(EGI, montage="GSN-HydroCel-128"))
 
 
 def test_regions_of_numbered_electrodes_are_those_of_the_sites_that_they_lie_on():
