@@ -10,6 +10,17 @@ from emo_ssl.readers.tables import Row, Table, decimal_text
 
 _SECONDS = "(_?time)?(_in)?(_(s|secs?|seconds?))?"
 _OTHER_UNITS = "(_?time)?(_in)?_(ms|msecs?|milliseconds?|mins?|minutes?|samples?|index|idx|frames?)"
+_UNIT = f"({_SECONDS}|{_OTHER_UNITS})"
+_ANY_TIME = "((trial|stim|stimulus|clip|video|event|marker|trigger|eeg)_)?(t|time|timestamp|secs?|seconds)"
+LIKE_START = re.compile(
+    rf"((.*_|t)?(start|onset|begin|beginning)(_.*)?|(.*_)?(latency|skip|delay)|from|t_?(0|min)|{_ANY_TIME}){_UNIT}"
+)
+LIKE_END = re.compile(
+    rf"((.*_|t)?(end|stop|finish|offset|duration|dur|length|len)(_.*)?|to|until|t_?(1|max)|{_ANY_TIME}){_UNIT}"
+)
+_NO_TRIAL_TIME = re.compile(
+    r"(^|_)(age|years?|date|day|reaction|response|sleep|disease|illness|recording|file)(_|$)|_(marker|trigger|code)$"
+)
 
 
 def category(text: str) -> str:
@@ -46,8 +57,21 @@ def time_columns(table: Table, words: Mapping[str, Sequence[str]]) -> dict[str, 
         doubtful = [column for column in unused if re.fullmatch(stem + _OTHER_UNITS, column)]
         doubtful += get_close_matches(name, [column for column in unused if column.endswith("_s")], cutoff=0.8)
         if doubtful:
-            raise UserError(
-                f"{table.path} has a column '{doubtful[0]}' but no {name}. Give that time in seconds and name it "
-                f"{name}, or give the column a name that is clearly different."
-            )
+            raise _in_doubt(table, doubtful[0], name)
     return headings
+
+
+def refuse_unread_time(table: Table, read: Collection[str], like: re.Pattern[str], lacking: str) -> None:
+    """For a table that lacks a time: no column of numbers or clock times may have a heading `like` that time's."""
+    for column in table.columns:
+        is_like = column not in read and like.fullmatch(column) and not _NO_TRIAL_TIME.search(column)
+        if is_like and any(re.fullmatch(r"[+-]?[\d.,:]+ ?(s|sec|ms|min)?", row.cells[column]) for row in table.rows):
+            raise _in_doubt(table, column, lacking)
+
+
+def _in_doubt(table: Table, column: str, name: str) -> UserError:
+    unit = "seconds from the marker" if name == "offset_s" else "seconds"
+    return UserError(
+        f"{table.path} has a column '{column}' but no {name}. Give that time in {unit} and name it "
+        f"{name}, or give the column a name that is clearly different."
+    )

@@ -16,7 +16,7 @@ from emo_ssl.dsp.electrodes import is_site, labels, positions
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
-from emo_ssl.readers.column_labels import column_labels
+from emo_ssl.readers.column_labels import column_labels, refuse_missing_codes
 from emo_ssl.readers.excerpts import excerpt, free_context_s
 from emo_ssl.readers.finding import FileReader, find_files
 from emo_ssl.readers.formats.headsets import is_headset_export
@@ -119,6 +119,8 @@ class Manifest(FileReader, Reading, RatingRule):
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         targets = self._targets({column for trial in annotations for column in trial})
         if self.has_rule:
+            for scale in targets:
+                refuse_missing_codes([str(trial[scale]) for trial in annotations], scale)
             return self.rating_labels(annotations, targets)
         (column,) = targets
         return column_labels([str(trial[column]) for trial in annotations], column, self.as_classes)
@@ -178,7 +180,8 @@ class Manifest(FileReader, Reading, RatingRule):
                 tables = listing(filter(None, (self.root, self.markers, self.ratings)))
                 raise UserError(
                     f"There is no label column '{column}' in {tables}. "
-                    f"Add it, or name another with data.target. {did_you_mean(column, columns)}"
+                    f"Add it, rename a column to '{column}', or name another with data.target. "
+                    f"{did_you_mean(column, columns)}"
                 )
             labelled: Sequence[Entry | TrialKind] = kinds if column in marked else rows
             for row in labelled:

@@ -11,7 +11,7 @@ from typing import Any
 
 from emo_ssl.errors import UserError
 from emo_ssl.names import name_key, plain_text
-from emo_ssl.readers.cells import annotations_of, category, time_columns
+from emo_ssl.readers.cells import LIKE_END, LIKE_START, annotations_of, category, refuse_unread_time, time_columns
 from emo_ssl.readers.markers import TrialKind, baseline_before, cut_at_markers, end_of, span_between
 from emo_ssl.readers.recordings import Recording, Span
 from emo_ssl.readers.tables import Row, Table
@@ -20,7 +20,7 @@ REQUIRED = ("file", "subject")
 _TIMES = {
     "start_s": ("start", "onset", "begin"),
     "duration_s": ("duration", "dur", "length"),
-    "end_s": ("end", "stop", "offset"),
+    "end_s": ("end", "stop", "finish", "offset"),
     "baseline_s": ("baseline_s",),  # "baseline" alone may be a score or a condition
 }
 _OPTIONAL = ("stimulus", "session")
@@ -142,11 +142,18 @@ def merged(entry: Entry, more: Mapping[str, str], where: str, in_use: Collection
 
 def _time_headings(table: Table) -> dict[str, str]:
     headings = time_columns(table, _TIMES)
+    for start, end in (("from", "to"), ("tmin", "tmax")):  # clear only as a pair, and as the only times
+        if {start, end} <= {*table.columns} and not any(map(table.uses, headings.values())):
+            headings |= {"start_s": start, "end_s": end}
     if headings["end_s"].startswith("offset"):
         raise UserError(
             f"{table.path}: the column '{headings['end_s']}' could be the trial's start or its end. "
             "Rename it to start_s or end_s, or to something that is clearly neither."
         )
+    if not table.uses(headings["start_s"]):
+        refuse_unread_time(table, headings.values(), LIKE_START, "start_s")
+    if not table.uses(headings["duration_s"]) and not table.uses(headings["end_s"]):
+        refuse_unread_time(table, headings.values(), LIKE_END, "duration_s or end_s")
     return headings
 
 

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing, natural_key
-from emo_ssl.readers.cells import annotations_of, category, time_columns
+from emo_ssl.readers.cells import LIKE_START, annotations_of, category, refuse_unread_time, time_columns
 from emo_ssl.readers.recordings import Marker, Recording, Span
 from emo_ssl.readers.tables import read_table
 
 _TIMES = {
     "duration_s": ("duration", "dur", "length"),
-    "offset_s": ("offset", "delay"),
+    "offset_s": ("offset", "delay", "skip", "tmin"),
     "baseline_s": ("baseline",),
 }
 
@@ -45,6 +45,8 @@ class MarkedTrial(NamedTuple):
 def read_markers(path: Path) -> list[TrialKind]:
     table = read_table(path, ["marker"])
     times = time_columns(table, _TIMES)
+    if not table.uses(times["offset_s"]):  # a start may count from the marker or from the file's beginning
+        refuse_unread_time(table, times.values(), LIKE_START, "offset_s")
     kinds = []
     for row, duration_s, offset_s, baseline_s in zip(table.rows, *map(table.numbers, times.values()), strict=True):
         marker, end_marker = row.required("marker"), row.cells.get("end_marker", "")

@@ -15,7 +15,8 @@ Key = tuple[str, ...]  # subject, stimulus and perhaps session
 
 
 def read_ratings(path: Path, excludes: Callable[[str], bool]) -> Table:
-    table = read_table(path, ("subject", "stimulus"))
+    advice = " If each stimulus has a column, reshape the table to one row for each subject and stimulus."
+    table = read_table(path, ("subject", "stimulus"), advice)
     return replace(table, rows=tuple(row for row in table.rows if not excludes(row.required("subject"))))
 
 
@@ -24,7 +25,7 @@ def join_ratings(entries: Sequence[Entry], table: Table, targets: Sequence[str])
     if any(entry.stimulus is None for entry in entries):
         raise UserError(
             f"{table.path} is joined on subject and stimulus, but the trials name no stimulus. "
-            "Add a stimulus column to the table that lists them, or to the markers table."
+            "Add a stimulus column to the table that lists them or to the markers table, or rename one to that."
         )
     on = ("subject", "stimulus", "session") if table.uses("session") else ("subject", "stimulus")
     row_of = _rows_by_key(table, on)
@@ -47,6 +48,11 @@ def join_ratings(entries: Sequence[Entry], table: Table, targets: Sequence[str])
         f"Rows of {table.path.name} that match no trial: {_listed(spare)}.": spare,
     }
     for column in (target for target in targets if target in blank):
+        if not any(entry.annotations[column] for entry in joined):
+            raise UserError(
+                f"{table.path}: the column '{column}' is blank for every trial. Fill it in. If it holds formulas, "
+                "open and save the workbook in a spreadsheet program, which stores their values."
+            )
         gaps = [name for name, key in zip(names, keys, strict=True) if key in row_of and not row_of[key].has(column)]
         notes[f"Trials left out for a blank {column} in {table.path.name}: {_listed(gaps)}."] = gaps
     return joined, [note for note, cases in notes.items() if cases]

@@ -92,8 +92,8 @@ def column_name(heading: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFC", heading).casefold()))
 
 
-def read_table(path: Path, required: Sequence[str]) -> Table:
-    """The rows under the first line that names every `required` column."""
+def read_table(path: Path, required: Sequence[str], advice: str = "") -> Table:
+    """The rows under the first line that names every `required` column. `advice` is given if none does."""
     grids = _grids(path)
     if any(len(cells) > MAX_COLUMNS for grid in grids for cells in grid):
         raise UserError(f"{path} has over {MAX_COLUMNS:,} columns, the most that a table of trials may have.")
@@ -111,7 +111,8 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
         )
         raise UserError(
             f"{path} needs a header row with the columns {listing(required)}. "
-            f"Found: {listing(name[:30] for name in nearest if name) or 'nothing'}."
+            f"Found: {listing(name[:30] for name in nearest if name) or 'nothing'}. "
+            f"Rename or add columns to give it {listing(name for name in required if name not in nearest)}.{advice}"
         )
     grid, index, names = complete[0]
     if any(other is not grid for other, *_ in complete):

@@ -65,6 +65,9 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(manifest, text):
     [
         ("start_s,end_s", "0.5,1.5", "2,4"),
         ("onset,duration", "0.5,1", "2,2"),
+        ("begin,finish", "0.5,1.5", "2,4"),
+        ("from,to", "0.5,1.5", "2,4"),
+        ("tmin,tmax", "0.5,1.5", "2,4"),
         ("Start time,Stop (sec)", "0.5,1.5", "2,"),
         ("start_s,duration_s,end_s", "0.5,1,1.5", "2,,4"),
     ],
@@ -83,12 +86,30 @@ def test_times_are_read_under_their_usual_headings(manifest, columns, first, sec
         ("start_s,duration_s,end_s", "1,1,3", "a duration of 1 s, but runs from 1 to 3 s"),
         ("onset_ms,duration_s", "500,1", "'onset_ms' but no start_s"),
         ("strat_s,duration_s", "1,1", "'strat_s' but no start_s"),
+        ("time,duration", "1,1", "'time' but no start_s"),
+        ("latency,duration", "1,1", "'latency' but no start_s"),
+        ("t0,t1", "1,2", "'t0' but no start_s"),
+        ("clip_start,clip_end", "0:01,0:02", "'clip_start' but no start_s"),
+        ("start_s,video_offset", "1,2", "'video_offset' but no duration_s or end_s"),
+        ("start_s,seconds", "1,2", "'seconds' but no duration_s or end_s"),
         ("onset,start", "1,2", "both 'onset' and 'start' could be start_s"),
         ("onset,offset", "1,2", "'offset' could be the trial's start or its end"),
     ],
 )
 def test_a_time_in_doubt_is_never_ignored(manifest, columns, times, cause):
     assert cause in refusal(manifest(f"file,subject,label,{columns}\neeg/a.edf,1,x,{times}\n"))
+
+
+@pytest.mark.parametrize(
+    ("columns", "cells", "n_samples"),
+    [
+        ("reaction_time,time_of_day,age_at_onset,start_date,time,sleep_duration", "1,9:30,20,1.2.2020,pre,8", 400),
+        ("start_s,duration_s,time,clip_start,clip_length,from,to", "1,2,9:30,60,90,0,1", 200),
+    ],
+)
+def test_other_columns_are_no_times(manifest, columns, cells, n_samples):
+    (trial,) = read_all(manifest(f"file,subject,label,{columns}\neeg/a.edf,1,x,{cells}\n")).trials
+    assert trial.signal.shape[1] == n_samples
 
 
 def test_trials_of_one_duration_have_as_many_samples(manifest):

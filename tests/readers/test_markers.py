@@ -68,6 +68,16 @@ def test_an_end_marker_an_offset_and_a_baseline(study):
     assert [trial.stimulus for trial in dataset.trials] == ["a", "b", "a"]
 
 
+@pytest.mark.parametrize("heading", ["tmin", "skip_s"])
+def test_an_offset_under_another_heading(study, heading):
+    assert times(read_all(study(f"marker,{heading},duration_s,label\n12,1,2,joy\n"))) == [(11, 13)]
+
+
+@pytest.mark.parametrize("heading", ["start_s", "onset"])
+def test_a_start_may_not_count_from_the_marker(study, heading):
+    assert f"'{heading}' but no offset_s" in refusal(study(f"marker,{heading},duration_s,label\n12,1,2,joy\n"))
+
+
 def test_the_next_trials_marker_can_end_a_trial(study):
     assert times(read_all(study("marker,end_marker,duration_s,label\n11,99,,x\n99,,1,y\n")))[:2] == [(3, 7), (7, 8)]
 
@@ -194,6 +204,20 @@ def test_a_skipped_rating_leaves_its_trial_out_and_is_named(study):
 )
 def test_ratings_that_do_not_fit_are_named(study, ratings, cause):
     assert cause in refusal(rated(study, ratings))
+
+
+@pytest.mark.parametrize(
+    ("ratings", "cause"),
+    [
+        ("subject,stimulus,valence\n1,a,\n1,b,\n", "blank for every trial"),
+        ("Participant,stimulus,valence\n1,a,2\n", "Rename or add columns to give it subject."),
+        ("subject,a,b\n1,2,8\n", "reshape"),
+        ("subject,stimulus,Valence (1-9)\n1,a,2\n", "rename a column to 'valence'"),
+    ],
+)
+def test_a_sheet_of_another_shape_gets_its_remedy(study, ratings, cause):
+    clips = "marker,duration_s,stimulus\n11,2,a\n12,2,b\n"
+    assert cause in refusal(study(clips, ratings=ratings, target="valence", threshold=5))
 
 
 def test_ratings_need_stimuli(study):

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.errors import UserError
+from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.ratings import RatingRule, scales_of
 from tests.layouts import write_dreamer
 
@@ -62,6 +64,27 @@ def test_a_neutral_band_is_left_out_with_its_ends(threshold):
 def test_a_band_that_makes_no_sense_is_refused(neutral, cause):
     with pytest.raises(ValueError, match=cause):
         RatingRule(threshold=5, neutral=neutral)
+
+
+def labels_of(values, **settings):
+    return Manifest(root="trials.csv", **settings).labels([{"label": str(value)} for value in values])
+
+
+@pytest.mark.parametrize("code", [999, 99, -99, -9, -1])
+def test_a_code_for_no_answer_is_no_rating(code):
+    with pytest.raises(UserError, match=f"holds {code} among ratings from 2 to 8"):
+        labels_of([2, 8, "", code], threshold=5)
+
+
+@pytest.mark.parametrize("scale", [(0, 40, 99), (-1, 0, 1), (-99, -60, 70), (-9, -3, 4), (-1, 1, 3)])
+def test_a_scale_may_reach_such_a_number(scale):
+    assert labels_of(scale, threshold=scale[1]).codes.tolist() == [0, 0, 1]
+
+
+def test_ratings_with_words_are_no_classes():
+    with pytest.raises(UserError, match="ratings with words"):
+        labels_of(["1 - very unpleasant", "5 (neutral)", "9 - very pleasant", 3, 7])
+    assert len(labels_of([f"{n}-back" for n in range(5)]).classes) == 5
 
 
 def test_rules_share_a_store_and_know_whose_ratings_they_split(experiment, tmp_path):
