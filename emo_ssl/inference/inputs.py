@@ -14,6 +14,7 @@ from emo_ssl.dsp.screening import MOST_INTERPOLATED
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
+from emo_ssl.readers.bids_files import open_recording
 from emo_ssl.readers.excerpts import excerpt, pauses_within
 from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, trials_of
@@ -119,7 +120,8 @@ class _Opener:
                 yield replace(trial, source=source, span_s=(start_s, stop_s), label=labels[code])
 
     def _open(self, path: Path, raw: Any = None) -> Recording:
-        return self._on_cap(Recording(path, raw, self.reading, self.card.electrodes))
+        how = self.reading, self.card.electrodes, [kind.marker for kind in self.kinds]
+        return self._on_cap(open_recording(path, *how) if raw is None else Recording(path, raw, *how))
 
     def _as_raw(self, array: np.ndarray) -> Any:
         import mne

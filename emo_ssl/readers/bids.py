@@ -16,7 +16,7 @@ from emo_ssl.readers.bids_files import BIDSFile, BIDSRecording, Event, fetched
 from emo_ssl.readers.cells import annotations_of, category
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.manifest_rows import Entry, numbered
-from emo_ssl.readers.markers import end_of
+from emo_ssl.readers.markers import end_of, read_markers
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import column_name, read_table
 
@@ -61,6 +61,8 @@ class BIDS(Manifest):
             self._check_event_types(kept)
         left_out: LeftOut = defaultdict(Counter)
         with_trials = {file.task for file in kept if self._is_cut(file)}
+        if with_trials and self.events is None and not self.markers:
+            _refuse_doubtful_marks(kept)
         entries = []
         for file in kept:
             whole = self._whole(file, people)
@@ -78,14 +80,19 @@ class BIDS(Manifest):
         return numbered(entries) + excluded, [f"{cause}: {_counted(kinds)}." for cause, kinds in left_out.items()]
 
     def _open(self, file: Path, cap: Sequence[str] = ()) -> Recording:
-        return BIDSRecording(BIDSFile(file, self.folder()), self, cap)
+        return BIDSRecording(BIDSFile(file, self.folder(), self._listed()), self, cap)
+
+    def _listed(self) -> Sequence[str]:
+        return (
+            [kind.marker for kind in read_markers(self._beside_root("markers"))] if self.markers else self.events or ()
+        )
 
     def _files(self) -> list[BIDSFile]:
         """mne-bids' own search would pass over the files that DataLad has not fetched."""
-        root = self.folder()
+        root, listed = self.folder(), self._listed()
         paths = [path for level in ("", "ses-*/") for path in root.glob(f"sub-*/{level}eeg/sub-*_eeg.*")]
         paths.sort(key=lambda path: natural_key(str(path)))
-        files = [BIDSFile(path, root) for path in paths if path.suffix.lower() in _EXTENSIONS]
+        files = [BIDSFile(path, root, listed) for path in paths if path.suffix.lower() in _EXTENSIONS]
         if not files:
             raise self._no_data(f"Found no {self.wanted} in {root}.")
         for key, entity, prefix in (("task", "task", "task-"), ("sessions", "session", "ses-")):
@@ -106,13 +113,16 @@ class BIDS(Manifest):
         sessions = {} if self.excludes(file.subject) else _described(table, "session_id")
         named = {key: category(value) for key, value in (file.entities | {"session": file.session}).items()}
         annotations = people.get(file.subject, {}) | sessions.get(file.session, {}) | named
-        return Entry(str(file.path), file.path, file.name, 0.0, None, file.subject, file.session, 0, None, annotations)
+        name = file.path.relative_to(file.root).as_posix()
+        return Entry(str(file.path), file.path, name, 0.0, None, file.subject, file.session, 0, None, annotations)
 
     def _is_cut(self, file: BIDSFile) -> bool:
         return any((event.duration_s or self.duration_s) and not event.marks_bad_data for event in file.events)
 
     def _trials(self, file: BIDSFile, whole: Entry, left_out: LeftOut) -> list[Entry]:
         events = [event for event in file.events if not event.marks_bad_data]
+        for event in (event for event in file.events if event.marks_bad_data and not event.is_join):
+            left_out["Events that mark bad data, unless data.events names them"][event.types[0]] += 1
         chosen = [event for event in events if self._is_chosen(event)]
         lasting = [event for event in chosen if event.duration_s or self.duration_s]
         if self.events and len(lasting) < len(chosen):
@@ -197,6 +207,23 @@ def _described(path: Path, key: str) -> dict[str, dict[str, str]]:
         return {}
     rows = read_table(fetched(path), (key,)).rows
     return {row.cells[key].split("-", 1)[-1]: annotations_of(row, but=(key,)) for row in rows}
+
+
+def _refuse_doubtful_marks(files: Sequence[BIDSFile]) -> None:
+    """A type such as bad_news may be a condition, unless it falls within another event somewhere, as artefacts do."""
+    apart: dict[str, bool] = {}
+    for file in files:
+        others = [(e.onset_s, e.onset_s + e.duration_s) for e in file.events if not e.marks_bad_data]
+        for mark in (event for event in file.events if event.marks_bad_data and not event.is_join):
+            start, stop = mark.onset_s + _ROUNDING_S, mark.onset_s + mark.duration_s - _ROUNDING_S
+            is_apart = not any(begin < stop and start < end for begin, end in others if end > begin)
+            apart[mark.types[0]] = apart.get(mark.types[0], True) and is_apart
+    for name in (name for name in apart if apart[name] and not name.startswith(("BAD", "Bad Interval"))):
+        types = sorted({event.types[0] for file in files for event in file.events if not event.is_join})
+        raise UserError(
+            f"The event '{name}' could be a condition or a mark of bad data. List the events that are trials with "
+            f"data.events, which makes it a mark if you leave it out. The events are {listing(types, 30)}."
+        )
 
 
 def _refuse_overlap(entries: Sequence[Entry]) -> None:

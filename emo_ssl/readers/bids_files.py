@@ -3,7 +3,7 @@
 import glob
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,17 +16,20 @@ from emo_ssl.names import listing
 from emo_ssl.readers.cells import annotations_of
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.checks import parsing, refuse_stand_in
-from emo_ssl.readers.events import Marker
+from emo_ssl.readers.events import Marker, is_listed
+from emo_ssl.readers.formats.contents import StatedUnit
 from emo_ssl.readers.montages import Points, read_points
 from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.recordings import Recording, Span
 from emo_ssl.readers.tables import Row, read_table
+from emo_ssl.readers.units import microvolts_in
 
 TYPE_COLUMNS = ("trial_type", "event_type", "value")
 LONGEST_INSTANT_S = 0.02  # converters give a trigger the length of a sample or two
 
 _SIDECARS = {"events": ".tsv", "channels": ".tsv", "electrodes": ".tsv", "coordsystem": ".json"}
 _BAD_SPAN = re.compile(r"BAD|(?i:bad[_ ].*)")  # "bad" alone may be a class
+_IN_DATASET = re.compile(r"(.*/)sub-[^/]+/(ses-[^/]+/)?eeg/sub-[^/]+_eeg\.\w+")
 _NOSE_ALONG_X = ("CTF", "EEGLAB", "EEGLAB-HJ", "4DBti", "KitYokogawa")
 _LANDMARKS = {"NAS": "nasion", "LPA": "lpa", "RPA": "rpa"}
 
@@ -37,6 +40,7 @@ class Event(NamedTuple):
     duration_s: float  # 0 for an instant
     types: list[str]  # its cells in TYPE_COLUMNS, of which the first is shown to the user
     annotations: dict[str, str]
+    is_listed: bool  # by the user, as a trial
 
     @property
     def is_join(self) -> bool:
@@ -44,16 +48,17 @@ class Event(NamedTuple):
 
     @property
     def marks_bad_data(self) -> bool:
-        return self.is_join or any(map(_BAD_SPAN.fullmatch, self.types))
+        return self.is_join or (not self.is_listed and any(map(_BAD_SPAN.fullmatch, self.types)))
 
 
 class BIDSFile:
     """A recording's name and sidecars. None of them is read until it is needed."""
 
-    def __init__(self, path: Path, root: Path) -> None:
+    def __init__(self, path: Path, root: Path, listed: Collection[str] = ()) -> None:
+        """listed: the events that the user names as trials"""
         from mne_bids import get_entities_from_fname
 
-        self.path, self.root, self.name = path, root, path.relative_to(root).as_posix()
+        self.path, self.root, self.listed = path, root, listed
         self.entities = {key: value for key, value in get_entities_from_fname(path.name, "ignore").items() if value}
         self.subject, self.session = self.entities.get("subject", ""), self.entities.get("session", "1")
         self.task = self.entities.get("task", "")
@@ -90,7 +95,11 @@ class BIDSFile:
             if onset_s is not None:
                 types = [row.cells[column] for column in TYPE_COLUMNS if row.cells.get(column)] or ["n/a"]
                 lasting_s = duration_s if duration_s and duration_s > LONGEST_INSTANT_S else 0.0
-                events.append(Event(row.where, onset_s, lasting_s, types, annotations_of(row, ("onset", "duration"))))
+                cells, is_trial = (
+                    annotations_of(row, ("onset", "duration")),
+                    any(is_listed(t, self.listed) for t in types),
+                )
+                events.append(Event(row.where, onset_s, lasting_s, types, cells, is_trial))
         return sorted(events, key=lambda event: event.onset_s)
 
     def channel_rows(self, names: Sequence[str]) -> dict[int, Row]:
@@ -134,12 +143,12 @@ class BIDSRecording(Recording):
 
     def __init__(self, file: BIDSFile, reading: Reading, cap: Sequence[str] = ()) -> None:
         self._file = file
-        super().__init__(file.path, reading=reading, cap=cap)
+        super().__init__(file.path, reading=reading, cap=cap, listed=file.listed)
 
     def _sorted_channels(self, info: Any, reading: Reading, cap: Sequence[str]) -> tuple[dict[str, int], list[str]]:
         import mne
 
-        rows = self._file.channel_rows(info.ch_names)
+        rows = self._rows = self._file.channel_rows(info.ch_names)
         self._bad_channels = {index for index, row in rows.items() if _is_bad(row)}
         names, kinds = list(info.ch_names), info.get_channel_types()
         for index, row in rows.items():
@@ -151,6 +160,11 @@ class BIDSRecording(Recording):
             channel["loc"] = recorded["loc"]
         return sort_channels(self.path, described, reading, cap, self._file.points)
 
+    def _stated_unit(self, index: int) -> StatedUnit:
+        own = super()._stated_unit(index)
+        beside = self._rows[index].cells.get("units", "") if index in self._rows else ""
+        return own._replace(text=beside) if microvolts_in(beside) and not microvolts_in(own.text) else own
+
     @property
     def files(self) -> tuple[Path, ...]:
         return (*super().files, *self._file.sidecars.values())
@@ -161,8 +175,13 @@ class BIDSRecording(Recording):
         return tuple(name for name, index in self.electrodes.items() if name in marked or index in self._bad_channels)
 
     def markers(self) -> list[Marker]:
+        """An event answers to each of its types. Only the first lasts, so that it makes one trial."""
         events = [event for event in self._file.events if not event.marks_bad_data and event.onset_s >= 0]
-        return [Marker(text, *self._span(event)) for event in events for text in event.types] or super().markers()
+        spans = [(event.types, *self._span(event)) for event in events]
+        own = [
+            Marker(text, start, start if n else stop) for types, start, stop in spans for n, text in enumerate(types)
+        ]
+        return own or super().markers()
 
     def bad_spans(self) -> list[Span]:
         """A break's duration is that of what was cut out."""
@@ -173,6 +192,13 @@ class BIDSRecording(Recording):
     def _span(self, event: Event) -> Span:
         start, stop = (self.sample_at(max(0, event.onset_s + after_s)) for after_s in (0, event.duration_s))
         return min(start, self.n_samples), min(stop, self.n_samples)
+
+
+def open_recording(path: Path, reading: Reading, cap: Sequence[str] = (), listed: Collection[str] = ()) -> Recording:
+    """With its sidecars, if it lies where a BIDS dataset keeps its recordings."""
+    if found := _IN_DATASET.fullmatch(path.absolute().as_posix()):
+        return BIDSRecording(BIDSFile(path, Path(found[1]), listed), reading, cap)
+    return Recording(path, None, reading, cap, listed)
 
 
 def fetched(path: Path) -> Path:

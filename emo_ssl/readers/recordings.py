@@ -1,6 +1,6 @@
 """The one place that opens a recording, whatever its format, for training and for prediction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.checks import parsing
-from emo_ssl.readers.events import Marker
+from emo_ssl.readers.events import Marker, is_listed
 from emo_ssl.readers.formats.clock import Clock
 from emo_ssl.readers.formats.contents import StatedUnit
 from emo_ssl.readers.formats.opening import open_file, open_object
@@ -35,13 +35,15 @@ class Recording:
         raw: Any = None,
         reading: Reading = AS_RECORDED,
         cap: Sequence[str] = (),
+        listed: Collection[str] = (),
         **mne_options: object,
     ) -> None:
         """With `raw`, an mne Raw or Epochs that is already open, `path` only names it.
 
         cap: the electrodes that are wanted, which lend their positions to the channels with their labels
+        listed: the markers at which the user cuts trials, which mark no bad data whatever their names
         """
-        self.path = path
+        self.path, self._listed = path, listed
         with self._parsing():
             self._contents = open_file(path, reading.sfreq, **mne_options) if raw is None else open_object(raw)
         info = self._contents.info
@@ -52,6 +54,8 @@ class Recording:
         self.electrodes, self.other_signals = self._sorted_channels(info, reading, cap)
         self.other_signals += self._contents.unread
         self._gains, self.size = self._judge_units(reading.unit)
+        if listed and (lost := self._contents.lost_markers) and not self.markers():
+            raise UserError(f"{path} keeps its markers in {lost.name}, which is missing. Put that file beside it.")
 
     @property
     def files(self) -> tuple[Path, ...]:
@@ -84,10 +88,12 @@ class Recording:
 
     @property
     def passband(self) -> tuple[float, float]:
-        """Hz: the filters that the header names."""
+        """Hz: the filters that the header names for the electrodes."""
         info = self._contents.info
-        lowpass = min(info["lowpass"], self._contents.lowpass)
-        return info["highpass"], self.sfreq / 2 if lowpass >= info["sfreq"] / 2 else min(lowpass, self.sfreq / 2)
+        shared = info["highpass"], info["lowpass"]
+        bands = [self._contents.filters.get(index, shared) for index in self.electrodes.values()] or [shared]
+        highpass, lowpass = max(band[0] for band in bands), min(self._contents.lowpass, *(band[1] for band in bands))
+        return highpass, self.sfreq / 2 if lowpass >= info["sfreq"] / 2 else min(lowpass, self.sfreq / 2)
 
     def sample_at(self, seconds: float) -> int:
         """The sample that was recorded this long after the first, or the next one if the recording was paused then."""
@@ -99,12 +105,16 @@ class Recording:
 
     def markers(self) -> list[Marker]:
         """Annotations and triggers in time order, without those that mark bad data or discontinuities."""
-        return [marker for marker in self._events if not marker.is_bad]
+        return [marker for marker in self._events if not self._is_bad(marker)]
 
     def bad_spans(self) -> list[Span]:
         """Stretches that are marked as bad. An empty one is a discontinuity, which no window may span."""
-        spans = {(event.start, event.start if event.is_join else event.stop) for event in self._events if event.is_bad}
+        marks = filter(self._is_bad, self._events)
+        spans = {(event.start, event.start if event.is_join else event.stop) for event in marks}
         return sorted(span for span in spans if span[1] > 0 and span[0] < self.n_samples)
+
+    def _is_bad(self, event: Marker) -> bool:
+        return event.is_join or (event.is_bad and not is_listed(event.text, self._listed))
 
     @cached_property
     def _events(self) -> list[Marker]:
@@ -122,14 +132,17 @@ class Recording:
     def _sorted_channels(self, info: Any, reading: Reading, cap: Sequence[str]) -> tuple[dict[str, int], list[str]]:
         return sort_channels(self.path, info, reading, cap)
 
+    def _stated_unit(self, index: int) -> StatedUnit:
+        return self._contents.units.get(index, StatedUnit("V"))
+
     def _judge_units(self, given: str | None) -> tuple[np.ndarray, Size]:
         """What turns each channel into microvolts, and the size of a typical electrode's signal in them."""
         indices = list(self.electrodes.values())
-        stated = [self._contents.units.get(index, StatedUnit("V")) for index in indices]
+        stated = [self._stated_unit(index) for index in indices]
         scales = np.array([unit.scale for unit in stated])
         length = min(max(round(self.sfreq), 2), self.n_samples)
         starts = np.linspace(0, self.n_samples - length, min(_MEASURED_SECONDS, self.n_samples // length)).astype(int)
-        bad = [event for event in self._contents.events if event.is_bad and not event.is_join]
+        bad = [event for event in self._contents.events if self._is_bad(event) and not event.is_join]
         clean = [start for start in starts if not any(b.start < start + length and start < b.stop for b in bad)]
         pieces = np.stack([self.channels(indices, start, start + length) for start in clean or starts])
         pieces[:, [name in self.bad_electrodes for name in self.electrodes]] = 0  # as flat ones, these have no say

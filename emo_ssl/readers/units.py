@@ -21,7 +21,7 @@ _PREFIXES = {
     1e6: "",
     1e3: "m|milli",
     # The micro sign or Greek mu, also as Latin-1 shows their UTF-8, Shift JIS and GBK bytes.
-    1.0: "u|micro|mikro|\xb5|\u03bc|\xc2\xb5|\xce\xbc|\x83\xca|\xa6\xcc",
+    1.0: "u|mu|mk|mc|micro|mikro|\xb5|\u03bc|\xc2\xb5|\xce\xbc|\x83\xca|\xa6\xcc",
     1e-3: "n|nano",
 }
 
@@ -90,6 +90,13 @@ def judge_units(path: Path, names: Sequence[str], stated: Sequence[str], size: S
 
     is_confirmed = ordered is not None and all(microvolts_in(unit) == ordered for unit in groups)
     main = max(groups.values(), key=len)
+    # An array is taken for microvolts until its unit is given, so its own numbers may yet fit one.
+    if (given or path.is_file()) and size.typical(1e6, main).whole < SMALLEST / MOST_APART:
+        raise UserError(
+            f"{path}: even in volts, {which(main)} would have an amplitude of "
+            f"{size.typical(1e6, main).whole:.2g} µV, where EEG has about 10, so no unit fits. "
+            "The numbers may have been converted to volts twice. Export the recording again."
+        )
     for unit, rows in groups.items():
         own_size = size.typical(gains, rows)
         stands_out = not 1 / MOST_APART < own_size.times(size.typical(gains, main)) < MOST_APART

@@ -1,6 +1,7 @@
 """BIDS datasets, against manifests of the same trials."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,9 +11,12 @@ from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import distances, find_electrode, positions
 from emo_ssl.readers.bids import BIDS
+from emo_ssl.readers.bids_files import open_recording
 from emo_ssl.readers.manifest import Manifest
+from emo_ssl.readers.reading import Reading
 from tests.layouts import write_edf
 from tests.readers.reading import read_all, refusal
+from tests.readers.writers import edf, noise
 
 CAP, RATE = list(caps.TEN_TWENTY), 100
 EVENTS = """onset,duration,trial_type,value,stim_file,valence
@@ -177,3 +181,26 @@ def test_the_command_line_and_the_datamodule_take_the_manifests_keys(root, tmp_p
     module = BIDSDataModule(root, events=["happy", "sad"], cache_dir=tmp_path / "cache", **settings)
     assert module.reader == reader
     assert module.task.classes == ("low", "high")
+
+
+def test_a_condition_that_is_named_like_bad_data_is_a_trial_once_listed(tmp_path):
+    events = "onset,duration,trial_type\n0,3,good_news\n1,1,bad_blink\n3,3,bad_news\n"
+    record(tmp_path, "sub-01_task-a", events)
+    assert "'bad_news' could be a condition" in refusal(BIDS(root=tmp_path))
+    (tmp_path / "markers.csv").write_text("marker,duration_s,trial_type\ngood_news,3,good_news\nbad_news,3,bad_news\n")
+    for way in ({"events": ["good_news", "bad_news"]}, {"markers": "markers.csv"}):
+        dataset = read_all(BIDS(root=tmp_path, **way))
+        assert dataset.classes == ["good_news", "bad_news"]
+        assert [[span[:2] for span in trial.context.bad_spans] for trial in dataset.trials] == [[(100, 200)], []]
+
+
+def test_a_recording_that_is_opened_by_its_path_has_its_sidecars(tmp_path, monkeypatch):
+    file = record(tmp_path, "sub-01_ses-a_task-a")
+    signal = noise(10)
+    edf(file("eeg.edf"), signal, units="")
+    tsv(file("channels.tsv"), "name,type,units,status\nFz,EEG,uV,good\nCz,EEG,uV,bad\nPz,EEG,uV,good\nOz,EEG,uV,good\n")
+    monkeypatch.chdir(file("eeg.edf").parent)
+    recording = open_recording(Path(file("eeg.edf").name), Reading())
+    assert recording.bad_electrodes == ("Cz",)
+    np.testing.assert_allclose(recording.microvolts(["Fz"]), signal[:1], atol=0.01)
+    assert [mark.text for mark in recording.markers() if mark.stop > mark.start] == ["happy", "sad", "rest"]

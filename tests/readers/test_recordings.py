@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from scipy.io import savemat
 
 from emo_ssl.errors import UserError
 from emo_ssl.readers.events import triggers
@@ -308,7 +309,18 @@ def test_a_given_rate_overrules_the_header(tmp_path):
 @pytest.mark.parametrize("format_", ["edf", "brainvision"])
 @pytest.mark.parametrize(
     ("unit", "per_microvolt"),
-    [("uv", 1), ("UV", 1), ("microV", 1), ("nV", 1e3), ("mV", 1e-3), ("MV", 1e-3), ("Volts", 1e-6)],
+    [
+        ("uv", 1),
+        ("UV", 1),
+        ("microV", 1),
+        ("muV", 1),
+        ("mkV", 1),
+        ("mcV", 1),
+        ("nV", 1e3),
+        ("mV", 1e-3),
+        ("MV", 1e-3),
+        ("Volts", 1e-6),
+    ],
 )
 def test_units_in_any_spelling(tmp_path, format_, unit, per_microvolt):
     path = tmp_path / ("a.edf" if format_ == "edf" else "a.vhdr")
@@ -463,3 +475,51 @@ def test_a_marker_answers_to_the_number_that_its_software_shows(tmp_path, record
     table = write.text(tmp_path / "markers.csv", "marker,duration_s", [(typed, 2)])
     (trial,) = read_all(study(tmp_path, path, markers=table)).trials
     assert trial.signal.sum(axis=0) == pytest.approx(X[:, 500:700].sum(axis=0), abs=0.05)
+
+
+def test_only_marks_of_bad_data_that_are_not_listed_are_bad_spans(tmp_path):
+    names = ["Badminton", "Edge of Tomorrow", "bad_news", "bad", "BAD", "bad blink", "EDGE boundary"]
+    path = write.edf(tmp_path / "a.edf", X, annotations=[(n, 1, name) for n, name in enumerate(names)])
+    assert [marker.text for marker in opened(path).markers()] == names[:2]
+    recording = Recording(path, listed=["Bad_News", "bad"])
+    assert [marker.text for marker in recording.markers()] == names[:4]
+    assert recording.bad_spans() == [(400, 500), (500, 600), (600, 700)]
+
+
+def test_only_the_electrodes_filters_count(tmp_path):
+    eeg = other("C3", RATE, physical_dimension="uV", prefiltering="HP:0,1Hz LP:45Hz N:50Hz")
+    path = write.edf(tmp_path / "a.edf", X, others=[eeg, other("ECG", RATE, prefiltering="HP:5Hz LP:35Hz")])
+    raw = mne.io.read_raw(path, preload=True, verbose="error")
+    assert opened(path).passband == opened(path, raw).passband == (0.1, 45)
+    assert opened(path, raw.filter(None, 20, verbose="error")).passband == (0.1, 20)
+
+
+@pytest.mark.parametrize(
+    ("codes", "found"),
+    [
+        ([0, 256, 267, 256, 0, 12], [("256", 2), ("11", 4), ("12", 10)]),
+        ([0, 256, 267, 11, 0], [("256", 2), ("11", 4)]),
+        ([0, 11, 267, 11, 0], [("11", 2), ("256", 4)]),
+        ([0, 267, 0, 256, 257, 258], [("267", 2), ("256", 6), ("257", 8), ("258", 10)]),  # codes of 16 bits
+    ],
+)
+def test_a_held_button_is_no_part_of_a_trigger(codes, found):
+    assert [marker[:2] for marker in triggers(np.repeat(codes, 2))] == found
+
+
+def test_a_matlab_array_and_lost_or_renamed_parts_give_the_true_cause(tmp_path):
+    savemat(tmp_path / "a.mat", {"eeg": X})
+    assert "holds MATLAB variables" in refused(tmp_path / "a.mat")
+    path = write.brainvision(tmp_path / "old.vhdr", X)
+    path.with_suffix(".vmrk").unlink()
+    assert_holds(opened(path), X)
+    with pytest.raises(UserError, match=r"old\.vmrk, which is missing"):
+        Recording(path, listed=["11"])
+    path.with_suffix(".eeg").rename(tmp_path / "new.eeg")
+    assert "DataFile=old.eeg names a file that is not there" in refused(path.rename(tmp_path / "new.vhdr"))
+
+
+@pytest.mark.parametrize("unit", [None, "V"])
+def test_no_unit_mends_volts_that_were_scaled_twice(tmp_path, unit):
+    raw_of(X * 1e-6).save(tmp_path / "a_raw.fif", verbose="error")
+    assert "no unit fits" in refused(tmp_path / "a_raw.fif", unit=unit)

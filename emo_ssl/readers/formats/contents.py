@@ -30,6 +30,8 @@ class Contents:
     files: tuple[Path, ...] = ()  # those that hold its samples and markers
     unread: tuple[str, ...] = ()  # signals that `info` leaves out
     lowpass: float = np.inf  # Hz, where it is known to be lower than `info` says
+    filters: Mapping[int, tuple[float, float]] = field(default_factory=dict)  # passbands in Hz; `info`'s unless listed
+    lost_markers: Path | None = None  # a file of markers that the header names, and that is not there
 
 
 def raw_contents(raw: Any) -> Contents:

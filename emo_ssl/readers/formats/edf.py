@@ -21,6 +21,7 @@ SUFFIXES = (".edf", ".bdf")
 _FIELD_WIDTHS = (16, 80, 8, 8, 8, 8, 8, 80, 8)  # of a signal's header, in the order of _Signal
 _MNE_SCALES = {"uV": 1e-6, "\xb5V": 1e-6, "\x83\xcaV": 1e-6, "mV": 1e-3}  # it takes every other unit for volts
 _ANNOTATION = re.compile(rb"([+-]\d+\.?\d*)(?:\x15(\d+\.?\d*))?\x14([^\0]*)")
+_FILTER = re.compile(rb"(HP|LP):\s*(\d*[.,]?\d+)(?:Hz|(?![\w.]|,\d| +(?:s|kHz)))")
 _BIOSEMI_RANGE = 262_143
 _BIOSEMI_RESUMED = 1 << 16  # the status bit that rises when a paused recording goes on
 
@@ -31,6 +32,7 @@ class _Signal(NamedTuple):
     unit: str
     physical: tuple[float, float]
     digital: tuple[float, float]
+    passband: tuple[float, float]  # Hz
     per_record: int  # samples
     offset: int  # samples of other signals before it in a record
 
@@ -107,6 +109,7 @@ def read_edf(path: Path, **mne_options: Any) -> Contents:
         units={n: StatedUnit(signal.unit, _MNE_SCALES.get(signal.unit, 1)) for n, signal in enumerate(kept)},
         unread=unread,
         lowpass=min(lengths) / file.record_s / 2,
+        filters={n: signal.passband for n, signal in enumerate(kept)},
     )
 
 
@@ -118,7 +121,19 @@ def edf_raw_contents(raw: Any, path: Path) -> Contents:
     contents = raw_contents(raw)
     if file.may_pause and _annotations(file, raw.info["sfreq"])[0].joins():
         raise UserError(f"{path} was paused, which MNE ignores, so its events are misplaced. Give its path, not a Raw.")
-    return contents
+    # MNE's are the narrowest filters of any channel. One that no channel states was applied since.
+    stated = {signal.label: signal.passband for signal in file.signals}
+    highpass = 0 if raw.info["highpass"] in (band[0] for band in stated.values()) else raw.info["highpass"]
+    lowpass = np.inf if raw.info["lowpass"] in (band[1] for band in stated.values()) else raw.info["lowpass"]
+    own = {n: stated[name] for n, name in enumerate(raw.ch_names) if name in stated}
+    return replace(contents, filters={n: (max(low, highpass), min(high, lowpass)) for n, (low, high) in own.items()})
+
+
+def _passband(prefilter: bytes) -> tuple[float, float]:
+    """From a signal's field, such as "HP:0.1Hz LP:70Hz"."""
+    hertz = {kind: float(number.replace(b",", b".")) for kind, number in _FILTER.findall(prefilter)}
+    highpass, lowpass = hertz.get(b"HP", 0.0), hertz.get(b"LP") or np.inf
+    return (highpass, lowpass) if highpass < lowpass else (0.0, np.inf)
 
 
 def _read_header(path: Path) -> _File:
@@ -137,10 +152,10 @@ def _read_header(path: Path) -> _File:
         actual = "bdf" if head[0] == 0xFF else "edf"
         raise UserError(f"{path} is in {actual.upper()} format. Rename it to end in .{actual}.")
     signals, offset = [], 0
-    for *texts, low, high, digital_low, digital_high, _, per_record in zip(*columns, strict=True):
+    for *texts, low, high, digital_low, digital_high, prefilter, per_record in zip(*columns, strict=True):
         label, transducer, unit = (text.decode("latin1") for text in texts)
         ranges = (number(low), number(high)), (number(digital_low), number(digital_high))
-        signals.append(_Signal(label, transducer, unit, *ranges, int(number(per_record)), offset))
+        signals.append(_Signal(label, transducer, unit, *ranges, _passband(prefilter), int(number(per_record)), offset))
         offset += signals[-1].per_record
     width, record_s = 3 if head[0] == 0xFF else 2, number(head[244:252]) or 1.0
     return _File(path, signals, width, record_s, int(number(head[236:244])), head[195:197] == b"+D")

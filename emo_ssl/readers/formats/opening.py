@@ -48,6 +48,11 @@ def open_file(path: Path, sfreq: float | None, **mne_options: Any) -> Contents:
         return _in_microvolts(_read_cnt(path))
     if name.endswith(".raw"):
         return _in_microvolts(raw_contents(mne.io.read_raw_egi(path)))
+    if name.endswith(".mat") and _first_bytes(path).startswith(b"MATLAB"):
+        raise UserError(
+            f"{path} holds MATLAB variables, which have no fixed place for the electrodes' names and the rate. "
+            "Save the recording as EEGLAB's .set, or as EDF."
+        )
     if name.endswith(".mff"):
         _require(path, "egi")
     if name.endswith(_CURRY):
@@ -110,8 +115,16 @@ def _read_brainvision(path: Path) -> Contents:
     for part in parts:
         if part.is_symlink() or (part.is_file() and part.stat().st_size):
             refuse_stand_in(part)
+    try:
+        raw = mne.io.read_raw_brainvision(path)
+    except FileNotFoundError:
+        if not path.with_suffix(".eeg").exists():
+            raise
+        raise UserError(
+            f"{path}: its line DataFile={header.get('DataFile')} names a file that is not there. If the files were "
+            f"renamed, open it in a text editor and write DataFile={path.stem}.eeg and MarkerFile={path.stem}.vmrk."
+        ) from None
     # The format's default is microvolts. MNE takes a channel in a unit that it does not know for other than EEG.
-    raw = mne.io.read_raw_brainvision(path)
     fields = [[*header.get(f"Ch{n + 1}", "").split(","), "", "", ""] for n in range(len(raw.ch_names))]
     stated = [(row[3].replace("\xc2", "") or "µV") for row in fields]
     for name, kind, unit in zip(raw.ch_names, raw.get_channel_types(), stated, strict=True):
@@ -128,7 +141,8 @@ def _read_brainvision(path: Path) -> Contents:
             if (mne.read_annotations(file, raw.info["sfreq"]).onset > raw.duration).any():
                 raise truncated(contents.files[0], "it ends within a sample, and before its last marker")
     units = {n: StatedUnit(unit, _BRAINVISION_SCALES.get(unit, 1)) for n, unit in enumerate(stated)}
-    return replace(contents, units=units, files=(*contents.files, *marker_files))
+    lost = parts[1] if parts[1:] and not marker_files else None
+    return replace(contents, units=units, files=(*contents.files, *marker_files), lost_markers=lost)
 
 
 def _read_fif(path: Path) -> Contents:
