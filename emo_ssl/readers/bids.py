@@ -16,7 +16,7 @@ from emo_ssl.readers.bids_files import BIDSFile, BIDSRecording, Event, fetched
 from emo_ssl.readers.cells import annotations_of, category
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.manifest_rows import Entry, numbered
-from emo_ssl.readers.markers import end_of, read_markers
+from emo_ssl.readers.markers import end_of
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import column_name, read_table
 
@@ -83,9 +83,7 @@ class BIDS(Manifest):
         return BIDSRecording(BIDSFile(file, self.folder(), self._listed()), self, cap)
 
     def _listed(self) -> Sequence[str]:
-        return (
-            [kind.marker for kind in read_markers(self._beside_root("markers"))] if self.markers else self.events or ()
-        )
+        return self.events or super()._listed()
 
     def _files(self) -> list[BIDSFile]:
         """mne-bids' own search would pass over the files that DataLad has not fetched."""

@@ -16,6 +16,7 @@ from emo_ssl.dsp.electrodes import is_site, labels, positions
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
+from emo_ssl.readers.bids_files import open_recording
 from emo_ssl.readers.column_labels import column_labels, refuse_missing_codes
 from emo_ssl.readers.excerpts import excerpt, free_context_s
 from emo_ssl.readers.finding import FileReader, find_files
@@ -134,7 +135,11 @@ class Manifest(FileReader, Reading, RatingRule):
         return entries, misspelt_columns(table)
 
     def _open(self, file: Path, cap: Sequence[str] = ()) -> Recording:
-        return Recording(file, reading=self, cap=cap)
+        return open_recording(file, self, cap, self._listed())
+
+    def _listed(self) -> Sequence[str]:
+        """The markers at which trials begin."""
+        return [kind.marker for kind in read_markers(self._beside_root("markers"))] if self.markers else ()
 
     def _table(self) -> Table:
         root = self.existing_root()

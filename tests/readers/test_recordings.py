@@ -523,3 +523,10 @@ def test_a_matlab_array_and_lost_or_renamed_parts_give_the_true_cause(tmp_path):
 def test_no_unit_mends_volts_that_were_scaled_twice(tmp_path, unit):
     raw_of(X * 1e-6).save(tmp_path / "a_raw.fif", verbose="error")
     assert "no unit fits" in refused(tmp_path / "a_raw.fif", unit=unit)
+
+
+def test_a_listed_marker_is_a_trial_whatever_its_name(tmp_path):
+    path = write.edf(tmp_path / "a.edf", X, annotations=[(1, 2, "bad_news")])
+    table = write.text(tmp_path / "markers.csv", "marker,duration_s", [("bad_news", 2)])
+    (trial,) = read_all(study(tmp_path, path, markers=table)).trials
+    assert (trial.start_s, trial.context.bad_spans) == (1, ())
