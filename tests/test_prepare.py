@@ -141,9 +141,10 @@ def test_each_file_is_listed_before_too_many_rejections_are_refused(tmp_path, ex
     with pytest.raises(UserError, match=f"Nothing is left of subject {n_files - 1}"):
         prepare(composed)
     printed = " ".join(capsys.readouterr().out.split())
-    assert "1_raw.fif go (2), stop (1) 3 T7 (marked bad) 0.0 %" in printed
-    assert f"{n_files - 1}_raw.fif go (2), stop (1) 3 100.0 %" in printed
+    assert "1_raw.fif 3 T7 (marked bad) 0.0 %" in printed
+    assert f"{n_files - 1}_raw.fif 3 100.0 %" in printed
     assert ("24 worst of 26 files" in printed) == (n_files == 26)
+    assert printed.count("Markers in") == printed.count(": go (2), stop (1)") == 1
     table = pd.read_csv(next(composed.output_dir.glob("*.csv")))
     assert table["rejected_percent"].tolist() == [0] * (n_files - 1) + [100]
     assert next(composed.output_dir.glob("*.png")).read_bytes().startswith(b"\x89PNG")

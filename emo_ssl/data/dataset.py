@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from emo_ssl.data.passband import require_one_band
 from emo_ssl.data.rejection import ByClass, count_by_class, losses, notes_on, require_enough
 from emo_ssl.data.store import Store
 from emo_ssl.data.task import Task
@@ -23,7 +24,7 @@ class Dataset:
 
     @classmethod
     def of(cls, reader: Reader, store: Store, *, checked: bool = True) -> "Dataset":
-        """Unless `checked`, it may have lost too much to bad data to be trained on."""
+        """Unless `checked`, it may have lost too much to bad data or to filters to be trained on."""
         trials = store.trials[["subject", "annotations"]].to_numpy()
         labels = reader.labels([{"subject": subject, **annotations} for subject, annotations in trials])
         present = [labels.classes[code] for code in np.unique(labels.codes) if code >= 0]
@@ -37,5 +38,7 @@ class Dataset:
         counts = count_by_class(labelled, labels.codes[is_labelled], labels.classes)
         if checked:
             require_enough(labelled, counts, store.preprocessing.max_rejected)
+            if not store.holds_ready_made_de:
+                require_one_band(labelled.query("lost < windows"), store.preprocessing)
         task = Task.of(store.electrodes, store.preprocessing, labels.classes)
         return cls(windows, task, labels.rule, labels.codes, counts, (*store.notes, *notes_on(labelled, counts)))

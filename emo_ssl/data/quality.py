@@ -50,14 +50,23 @@ def _amplitude_faults(store: Store) -> dict[Fault, np.ndarray]:
     if store.columns is not None:
         amplitudes = amplitudes[:, store.columns]
     typical = np.median(amplitudes, axis=1, keepdims=True)
-    was_flat = np.array(
-        [[bad.get(name) == "flat" for name in store.electrodes] for bad in store.trials["bad_electrodes"]]
-    )
+
+    def was(cause: str) -> np.ndarray:
+        return np.array(
+            [[bad.get(name) == cause for name in store.electrodes] for bad in store.trials["bad_electrodes"]]
+        )
+
     is_used = store.trials["good"].map(bool).to_numpy()[:, None]
     return {
-        "flat": was_flat | (is_used & (amplitudes <= np.maximum(FLAT_RATIO * typical, SILENT_MICROVOLTS))),
-        "noisy": (amplitudes > NOISY_RATIO * typical) & (typical > SILENT_MICROVOLTS),
+        "flat": was("flat") | (is_used & (amplitudes <= np.maximum(FLAT_RATIO * typical, SILENT_MICROVOLTS))),
+        "noisy": are_noisy(amplitudes) | was("oversized"),
     }
+
+
+def are_noisy(amplitudes: np.ndarray) -> np.ndarray:
+    """(trials, electrodes) of bool, from their RMS."""
+    typical = np.median(amplitudes, axis=1, keepdims=True)
+    return (amplitudes > NOISY_RATIO * typical) & (typical > SILENT_MICROVOLTS)
 
 
 def _longest_good(store: Store, trial: int) -> tuple[int, int]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.electrodes import label
+from emo_ssl.dsp.screening import DISCONTINUITY
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 
@@ -44,7 +45,12 @@ def count_by_class(trials: pd.DataFrame, codes: np.ndarray, classes: Sequence[st
 def require_enough(trials: pd.DataFrame, counts: ByClass, most: float) -> None:
     """One ruined trial is left out. A person or most of a class that goes missing is for the user to decide on."""
     keep = "preprocessing.bad_data=keep uses the data as they are"
-    if "µV" in causes(trials):
+    if causes(trials) == DISCONTINUITY:  # which bad_data=keep does not bridge
+        keep = (
+            "No window may span a join, so make each piece a trial: with data.markers for a file of epochs, "
+            "or with start_s and duration_s"
+        )
+    elif "µV" in causes(trials):
         keep = f"Raise preprocessing.reject_uv if it is too strict; {keep}"
     else:
         keep = f"If an electrode is bad throughout, leave it out of data.electrodes; {keep}"

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy
 
 from emo_ssl.dsp.amplitude import LAG_S
 from emo_ssl.dsp.electrodes import distances
@@ -16,6 +17,7 @@ MOST_INTERPOLATED = 0.2  # the share of a trial's electrodes that may be estimat
 FLAT_S = 0.25  # coarsely rounded EEG repeats a value, but not for this long
 RAILED_S, RAILED_RUN = 0.1, 3  # in all, in runs of at least so many samples at an electrode's extreme
 FAINT_RATIO, FAINT_MICROVOLTS = 0.05, 0.5  # an electrode is flat if it moves less than both, the ratio to the median's
+HUGE_RATIO, HUGE_MICROVOLTS = 20, 100  # and oversized if it moves more than both
 MOST_STUCK = 0.5  # of a trial's seconds; an electrode that spoils more is interpolated instead
 REFERENCE_MISFIT = 1.8  # a reference electrode has about 1, and a dead one about 4
 
@@ -85,6 +87,7 @@ def screen(
     rounding = 1e-4 * typical
     bad |= {electrodes[row]: "flat" for row in live if swings[row] < min(FAINT_RATIO * typical, FAINT_MICROVOLTS)}
     live = [row for row in live if electrodes[row] not in bad]
+    bad |= {electrodes[row]: "oversized" for row in _oversized(steps, swings, live)}
     suspects = np.intersect1d(live, np.flatnonzero(_may_be_stuck(coarse, steps, rounding, sfreq / hop)))
     if len(suspects):
         flat, railed = np.stack([_stuck(signal[row], usable, rounding, sfreq) for row in suspects], axis=1)
@@ -93,7 +96,7 @@ def screen(
         spoils = _share_of_seconds(stuck[:, slice(*trial)], (usable & ~dropout)[slice(*trial)], sfreq) > MOST_STUCK
         for n in np.flatnonzero(spoils):
             bad[electrodes[suspects[n]]] = "flat" if 2 * flat[n].sum() >= stuck[n].sum() else "railed"
-        spoilt = _runs(dropout | stuck[~spoils].any(axis=0)) - first
+        spoilt = _runs(dropout | stuck[[electrodes[row] not in bad for row in suspects]].any(axis=0)) - first
         spans += [(start, stop, "flat or railed stretches") for start, stop in spoilt.tolist()]
 
     # A model that keeps the recorded reference was not trained on zeros where an electrode is absent.
@@ -102,6 +105,18 @@ def screen(
     if reference := _reference_among(zeros, steps, electrodes, bad):
         del bad[reference]
     return Screening(bad, spans)
+
+
+def _oversized(steps: np.ndarray, swings: np.ndarray, live: list[int]) -> list[int]:
+    """Those that are far too large at most times and frequencies, which blinks, bursts of muscle and hum are not."""
+    if not live or swings[live].max() <= max(HUGE_RATIO * np.median(swings[live]), HUGE_MICROVOLTS):
+        return []
+    length = min(steps.shape[1], round(1 / LAG_S))
+    levels = np.array(
+        [np.median(scipy.signal.spectrogram(steps[row], window="hann", nperseg=length)[2]) for row in live]
+    )
+    is_huge = (levels > HUGE_RATIO**2 * np.median(levels)) & (swings[live] > HUGE_MICROVOLTS)
+    return np.array(live)[is_huge].tolist()
 
 
 def _may_be_stuck(coarse: np.ndarray, steps: np.ndarray, rounding: float, sfreq: float) -> np.ndarray:

@@ -7,10 +7,10 @@ import numpy as np
 
 from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.design import class_counts
+from emo_ssl.data.passband import Bandwidth
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.preprocessing import Preprocessing
-from emo_ssl.inference.passband import Bandwidth
 from emo_ssl.methods.base import Method
 from emo_ssl.settings import Settings
 

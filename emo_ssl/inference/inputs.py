@@ -155,8 +155,13 @@ class _Opener:
             yield from (
                 _trial(card, recording, mark[1:], None, {"label": mark.text}) for mark in _annotated(card, recording)
             )
-        elif cut == "stretches" and recording.n_samples / recording.sfreq > LONGEST_WHOLE * card.longest_trial_s:
-            yield from (replace(_trial(card, recording, span), is_stretch=True) for span in _stretches(card, recording))
+        elif cut == "stretches":
+            for start, stop in _epochs_in(recording):
+                if (stop - start) / recording.sfreq > LONGEST_WHOLE * card.longest_trial_s:
+                    spans = _stretches(card, (start, stop), recording.sfreq)
+                    yield from (replace(_trial(card, recording, span), is_stretch=True) for span in spans)
+                else:
+                    yield _trial(card, recording, (start, stop))
         else:
             yield _trial(card, recording, (0, recording.n_samples))
 
@@ -198,13 +203,22 @@ def _trial(
     )
 
 
-def _stretches(card: Card, recording: Recording) -> list[Span]:
+def _epochs_in(recording: Recording) -> list[Span]:
+    """Pieces of one length, each with a marker that runs to its end. Any other recording is one piece."""
+    joins = [start for start, stop in recording.bad_spans() if start == stop]
+    pieces = list(pairwise([0, *joins, recording.n_samples]))
+    is_even = len({stop - start for start, stop in pieces}) == 1
+    are_epochs = is_even and {stop for _, stop in pieces} <= {mark.stop for mark in recording.markers()}
+    return pieces if are_epochs else [(0, recording.n_samples)]
+
+
+def _stretches(card: Card, span: Span, sfreq: float) -> list[Span]:
     """Whole numbers of windows, as long as the training trials."""
-    seconds, window_s = recording.n_samples / recording.sfreq, card.preprocessing.window_s
+    seconds, window_s = (span[1] - span[0]) / sfreq, card.preprocessing.window_s
     stretch_s = max(1, round(card.trial_s / window_s)) * window_s
     n_stretches = max(1, round(seconds // window_s * window_s / stretch_s))  # the last takes what is left over
-    starts = [round(n * stretch_s * recording.sfreq) for n in range(n_stretches)]
-    return list(pairwise([*starts, recording.n_samples]))
+    starts = [span[0] + round(n * stretch_s * sfreq) for n in range(n_stretches)]
+    return list(pairwise([*starts, span[1]]))
 
 
 def _annotated(card: Card, recording: Recording) -> list[Marker]:

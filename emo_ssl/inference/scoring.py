@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import starmap
+from itertools import compress, starmap
 from tempfile import TemporaryFile
 
 import numpy as np
@@ -10,10 +10,13 @@ import pandas as pd
 
 from emo_ssl.console import progress
 from emo_ssl.data.alignment import align
+from emo_ssl.data.passband import Bandwidth, used_hz
 from emo_ssl.data.preparing import Record, append_trials, prepare_trial
+from emo_ssl.data.quality import NOISY_RATIO, are_noisy
 from emo_ssl.data.rejection import bad_electrodes, causes, losses
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
+from emo_ssl.dsp.electrodes import labels
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.dsp.screening import MOST_INTERPOLATED
 from emo_ssl.errors import UserError
@@ -22,7 +25,6 @@ from emo_ssl.inference.adaptation import check_adaptation
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import NewTrial
 from emo_ssl.inference.network import Network
-from emo_ssl.inference.passband import Bandwidth, used_hz
 from emo_ssl.names import listing
 from emo_ssl.readers.base import Trial
 
@@ -56,6 +58,7 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
     for recording, own in usable.groupby("source", sort=False):
         _require_plausible_amplitude(str(recording), own["swing"].median(), card)
         notes += _require_band(str(recording), own, card)
+        notes += _notes_on_noise(str(recording), own, card)
     seconds = usable["seconds"] * (1 - usable["lost"] / usable["windows"])
     notes += check_adaptation(card, [trials[n] for n in usable.index], seconds.tolist())
     windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
@@ -110,9 +113,11 @@ def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
 
 
 def _settings_for(trial: NewTrial, trained: Preprocessing) -> Preprocessing:
-    if trial.sfreq < trained.rate and trial.sfreq / 2 <= used_hz(trained)[1]:
+    low, high = used_hz(trained)
+    if trial.sfreq < trained.rate and trial.sfreq / 2 <= high:
         raise UserError(
-            f"at {trial.sfreq:g} Hz it lacks frequencies that the model uses. Record at {trained.rate:g} Hz or more."
+            f"at {trial.sfreq:g} Hz it lacks frequencies that the model uses ({low:g}-{high:g} Hz). Record at over "
+            f"{2 * high:g} Hz, or train a model whose preprocessing.band ends below {trial.sfreq / 2:g} Hz."
         )
     return trained.model_copy(update={"crop": None}) if trial.is_stretch else trained
 
@@ -123,6 +128,17 @@ def _notes_on_bad_data(trials: pd.DataFrame) -> Iterator[str]:
             yield f"{recording}: interpolated {repaired} from the other electrodes."
         if lost := own["lost"].sum():
             yield f"{recording}: left out {lost:,} of {own['windows'].sum():,} windows, for {causes(own)}."
+
+
+def _notes_on_noise(recording: str, trials: pd.DataFrame, card: Card) -> Iterator[str]:
+    if card.takes_ready_made_de:
+        return
+    is_noisy = are_noisy(np.array(trials["amplitudes"].tolist())).T
+    if noisy := labels(compress(card.electrodes, map(any, is_noisy))):
+        yield (
+            f"{recording}: noisy electrodes, at over {NOISY_RATIO:g} times the median amplitude, were used as they "
+            f"are: {listing(noisy)}. Mark them as bad to have them interpolated."
+        )
 
 
 def _require_band(recording: str, trials: pd.DataFrame, card: Card) -> list[str]:

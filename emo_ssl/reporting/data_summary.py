@@ -57,7 +57,6 @@ def _show_files(files: pd.DataFrame) -> None:
     shown = worst(files)
     cells = {
         "file": shown.index,
-        "markers": [shorten(text, MOST_CHARACTERS, placeholder=" ...") for text in shown["markers"]],
         "trials": shown["trials"].astype(str),
         "bad electrodes": [shorten(text, MOST_CHARACTERS, placeholder=" ...") for text in shown["bad_electrodes"]],
         "rejected": [f"{share:.1f} %" for share in shown["rejected_percent"]],
@@ -70,6 +69,9 @@ def _show_files(files: pd.DataFrame) -> None:
     for row in zip(*cells.values(), strict=True):
         table.add_row(*row)
     console.print(table)
+    for markers, alike in shown[shown["markers"] != ""].groupby("markers", sort=False):
+        where = "each file" if len(alike) == len(files) > 1 else listing(alike.index, 3)
+        say(f"Markers in {where}: {shorten(str(markers), 4 * MOST_CHARACTERS, placeholder=' ...')}")
     if len(shown) < len(files):
         say(
             f"These are the {len(shown)} worst of {len(files):,} files. In all, "
@@ -117,7 +119,9 @@ def _show_faults(store: Store, quality: Quality) -> None:
     for fault, found in quality.faults.items():
         n_trials = found.sum(axis=0)
         faulty = np.argsort(-n_trials, kind="stable")[: np.count_nonzero(n_trials)]
-        say(f"{fault.title()} electrodes: {len(faulty) or 'none'}", style=WARNING if len(faulty) else None)
+        most = found.sum(axis=1).max()
+        spread = f" different ones, at most {most} in a trial" if most < len(faulty) else ""
+        say(f"{fault.title()} electrodes: {len(faulty) or 'none'}{spread}", style=WARNING if len(faulty) else None)
         for electrode in faulty[:MOST_LISTED]:
             subjects = store.trials["subject"][found[:, electrode]].unique()
             say(

@@ -83,6 +83,8 @@ def prepared(signal, context=None, **settings):
         (lambda row: row / 1000, "flat"),
         (lambda row: np.where(np.arange(len(row)) > RATE, 3200, row), "flat"),
         (lambda row: np.clip(300 * row, -2000, 2000), "railed"),
+        (lambda row: 1000 * row, "oversized"),
+        (lambda row: row + np.random.default_rng(0).normal(0, 400, len(row)), "oversized"),
         (lambda row: np.nan * row, "marked bad"),
     ],
 )
@@ -107,6 +109,14 @@ def test_a_bad_electrode_is_interpolated_as_mne_does_it(dataset, spoil, cause):
 def test_rounding_is_not_taken_for_a_fault(signal):
     result = prepared(signal)
     assert (result.bad_electrodes, result.good) == ({}, [(0, 4000)])
+
+
+@pytest.mark.parametrize("kind", ["hum", "burst"])
+def test_hum_and_a_burst_do_not_make_an_electrode_oversized(kind):
+    signal, seconds = eeg(), np.arange(20 * RATE) / RATE
+    burst = np.random.default_rng(0).normal(size=len(seconds)) * (seconds < 4)
+    signal[CZ] += 1000 * (np.sin(2 * np.pi * 50 * seconds) if kind == "hum" else burst)
+    assert prepared(signal).bad_electrodes == {}
 
 
 @pytest.mark.parametrize("settings", [{"ica": True, "normalize": "electrode"}, {"features": "de"}], ids=str)
@@ -239,6 +249,22 @@ def test_losing_a_person_or_most_of_a_class_is_refused_with_a_way_on(dataset):
         15,
         20,
     ]
+
+
+def test_windows_lost_to_joins_get_a_remedy_that_applies(dataset):
+    with pytest.raises(UserError, match=r"because of discontinuities.*make each piece a trial") as refusal:
+        dataset(raw_of(eeg(), marks=[(n + 0.5, 0, "EDGE boundary") for n in range(20)]))
+    assert "bad_data=keep" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(("band", "shared"), [((None, 20), (1, 20)), ((8, None), (8, 50))])
+@pytest.mark.parametrize("evidence", ["header", "spectrum"])
+def test_files_that_were_not_filtered_alike_are_refused_with_a_band_that_works(dataset, band, shared, evidence):
+    narrow = [raw_of(eeg(seed=seed)).filter(*band, verbose="error") for seed in (1, 2)]
+    narrow = narrow if evidence == "header" else [raw_of(1e6 * raw.get_data()) for raw in narrow]
+    with pytest.raises(UserError, match=rf"1 of 2 lack.*: 2_raw.fif\..*band=\[{shared[0]},{shared[1]}\]"):
+        dataset(raw_of(eeg()), narrow[0])
+    assert len(dataset(raw_of(eeg()), narrow[0], band=shared).windows) == len(dataset(*narrow).windows) == 40
 
 
 # Context

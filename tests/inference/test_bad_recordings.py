@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import mne
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,14 +19,14 @@ ONSETS = (2, 10, 18, 26)
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    """Four people with trials of 6 s. Each has a bad electrode and a BAD span, and the last was filtered at 40 Hz."""
+    """Four people with trials of 6 s. Each has a bad electrode and a BAD span, and the last was filtered at 45 Hz."""
     folder = tmp_path_factory.mktemp("study")
     rows = [("file", "subject", "label", "start_s", "duration_s")]
     for subject in range(1, 5):
         signal = eeg(34, subject)
         signal[subject] = 0
         raw = raw_of(signal, ["O1"], [(12.5, 1, "BAD_motion")])
-        raw = raw.filter(None, 40, verbose="error") if subject == 4 else raw
+        raw = raw.filter(None, 45, verbose="error") if subject == 4 else raw
         raw.save(folder / f"{subject}_raw.fif", verbose="error")
         rows += [(f"{subject}_raw.fif", subject, "ab"[n % 2], onset, 6) for n, onset in enumerate(ONSETS)]
     table = layouts.write_csv(folder / "trials.csv", rows)
@@ -76,6 +77,28 @@ def test_a_recording_against_cz_gives_the_same_answer_with_or_without_cz(model):
         prediction = model(raw)
         assert prediction.notes == ()
         np.testing.assert_allclose(prediction.probabilities, model(raw_of(signal)).probabilities, atol=1e-4)
+
+
+def test_an_oversized_electrode_is_interpolated_and_a_noisy_one_is_named(model):
+    huge, noisy = (model(raw_of(eeg(6) * np.where(np.arange(19) == CZ, gain, 1)[:, None])) for gain in (1000, 10))
+    np.testing.assert_allclose(huge.probabilities, model(raw_of(eeg(6), ["Cz"])).probabilities, atol=1e-6)
+    assert huge.notes == ("recording: interpolated Cz (oversized) from the other electrodes.",)
+    assert "were used as they are: Cz." in noisy.notes[0]
+
+
+def test_a_file_of_epochs_gives_what_the_epochs_do(model, tmp_path):
+    events = [[3 * 250 * n, 0, 1] for n in range(5)]
+    epochs = mne.Epochs(raw_of(eeg()), events, tmin=0, tmax=2.016, baseline=None, preload=True, verbose="error")
+    epochs.save(tmp_path / "a-epo.fif", fmt="double", verbose="error")
+    found = model(tmp_path / "a-epo.fif")
+    assert found.windows["trial"].tolist() == [1, 2, 3, 4, 5]
+    np.testing.assert_allclose(found.probabilities, model(epochs).probabilities, atol=1e-5)
+
+
+def test_a_header_that_cuts_little_of_a_band_is_accepted(model):
+    bandwidth = model.card.bandwidth.model_copy(update={"passband": (1, 50)})
+    wider = replace(model, card=model.card.model_copy(update={"bandwidth": bandwidth}))
+    assert wider(raw_of(eeg(6)).filter(None, 45, verbose="error")).notes == ()
 
 
 def test_a_ruined_recording_is_refused_alone_and_named_among_others(model):

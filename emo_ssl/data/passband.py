@@ -1,4 +1,4 @@
-"""Whether a recording holds the frequencies that a model uses, judged against the data that it was made from."""
+"""Whether a recording holds the frequencies that a model uses, judged against the other data that it is made from."""
 
 from typing import Self
 
@@ -7,12 +7,15 @@ import pandas as pd
 
 from emo_ssl.dsp.bandwidth import BANDS
 from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.errors import UserError
+from emo_ssl.names import listing
 from emo_ssl.settings import Settings
 
 USUAL_HZ = (1.0, 50.0)  # what a model without a filter is taken to use
-HEADER_TOLERANCE = 1.05
+HEADER_TOLERANCE = 1.12  # a filter at 45 Hz leaves most of a band that ends at 50 Hz
 # A band is missing if it lies this far below the strongest, and this far below its level in any training file.
 FAINT_DB, FAINTER_DB = -20, -12
+ALPHA_HZ = 8  # an empty band below this shows a high-pass filter, and one above it a low-pass
 
 
 class Bandwidth(Settings):
@@ -45,7 +48,7 @@ class Bandwidth(Settings):
         """What the trials of one recording lack."""
         low, high = self.passband
         held_low, held_high = _narrowest([(0, np.inf), *trials["passband"].dropna()])
-        if held_low > HEADER_TOLERANCE * low or held_high * HEADER_TOLERANCE < high:
+        if _lacks((held_low, held_high), self.passband):
             cause = f"its header says that it was filtered to {held_low:g}-{held_high:g} Hz"
         elif (is_faint := _levels(trials).median() < np.array(self.floors, float)).any():
             faint = [f"{start}-{stop}" for start, stop in np.array(BANDS)[is_faint]]
@@ -53,6 +56,36 @@ class Bandwidth(Settings):
         else:
             return None
         return f"lacks frequencies that the model uses ({low:g}-{high:g} Hz): {cause}"
+
+
+def require_one_band(trials: pd.DataFrame, settings: Preprocessing) -> None:
+    """A model would tell files apart by their filters, and then ask no more of new ones than the narrowest held."""
+    used = used_hz(settings)
+    levels = _levels(trials).groupby(trials["source"]).median()
+    # People differ by tens of dB, so only a filter's stop band counts here, and not where a notch may lie.
+    is_empty = (levels < 2 * FAINT_DB) & (levels < levels.max() + FAINT_DB)
+    held = {}
+    for file, headers in trials.groupby("source", sort=False)["passband"]:
+        limits = [used, *headers.dropna()]
+        for n in np.flatnonzero(is_empty.loc[file]):
+            start, stop = BANDS[n]
+            if used[0] <= start and stop <= min(used[1], USUAL_HZ[1]):  # the filter's slope takes the next band too
+                limits.append((BANDS[n + 1][1], np.inf) if stop <= ALPHA_HZ else (0, BANDS[n - 1][0]))
+        held[str(file)] = _narrowest(limits)
+    lows, highs = zip(used[::-1], *held.values(), strict=True)
+    widest = min(lows), max(highs)
+    if narrow := [file for file in held if _lacks(held[file], widest)]:
+        low, high = _narrowest([*held.values(), (0, 0.475 * settings.rate)])  # a filter must end below Nyquist
+        shared = f", or use what all files hold: 'preprocessing.band=[{low:g},{high:g}]'" if low < high else ""
+        raise UserError(
+            f"The files were not filtered alike, which a model would learn. By header or spectrum, {len(narrow)} of "
+            f"{len(held)} lack part of the {widest[0]:g}-{widest[1]:g} Hz in use: {listing(narrow, 6)}. "
+            f"Use them as they were before filtering, or leave them out{shared}."
+        )
+
+
+def _lacks(held: tuple[float, float], wanted: tuple[float, float]) -> bool:
+    return held[0] > HEADER_TOLERANCE * wanted[0] or held[1] * HEADER_TOLERANCE < wanted[1]
 
 
 def used_hz(settings: Preprocessing) -> tuple[float, float]:
