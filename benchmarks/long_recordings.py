@@ -20,7 +20,7 @@ PLAIN_FILES = 3
 
 def hours(most=100):
     with scratch() as folder:
-        n_files = min(most, int(0.8 * shutil.disk_usage(folder).free / BYTES_PER_FILE)) // 10 * 10
+        n_files = min(most, int(0.9 * shutil.disk_usage(folder).free / BYTES_PER_FILE)) // 10 * 10
         files = [_write_hour(folder / f"{number}.edf", number) for number in range(n_files)]
         few, many = (_prepare(files[:count], folder) for count in (n_files // 10, n_files))
         plain = watched([sys.executable, "-m", __name__, *files[:PLAIN_FILES]])

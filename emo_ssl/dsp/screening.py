@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import scipy
 
 from emo_ssl.dsp.amplitude import LAG_S
 from emo_ssl.dsp.electrodes import distances
@@ -111,10 +110,10 @@ def _oversized(steps: np.ndarray, swings: np.ndarray, live: list[int]) -> list[i
     """Those that are far too large at most times and frequencies, which blinks, bursts of muscle and hum are not."""
     if not live or swings[live].max() <= max(HUGE_RATIO * np.median(swings[live]), HUGE_MICROVOLTS):
         return []
+    from scipy.signal import spectrogram  # readers import this module, and must start quickly
+
     length = min(steps.shape[1], round(1 / LAG_S))
-    levels = np.array(
-        [np.median(scipy.signal.spectrogram(steps[row], window="hann", nperseg=length)[2]) for row in live]
-    )
+    levels = np.array([np.median(spectrogram(steps[row], window="hann", nperseg=length)[2]) for row in live])
     is_huge = (levels > HUGE_RATIO**2 * np.median(levels)) & (swings[live] > HUGE_MICROVOLTS)
     return np.array(live)[is_huge].tolist()
 

@@ -156,7 +156,7 @@ class _Opener:
                 _trial(card, recording, mark[1:], None, {"label": mark.text}) for mark in _annotated(card, recording)
             )
         elif cut == "stretches":
-            for start, stop in _epochs_in(recording):
+            for start, stop in recording.epochs():
                 if (stop - start) / recording.sfreq > LONGEST_WHOLE * card.longest_trial_s:
                     spans = _stretches(card, (start, stop), recording.sfreq)
                     yield from (replace(_trial(card, recording, span), is_stretch=True) for span in spans)
@@ -201,15 +201,6 @@ def _trial(
         has_baseline=baseline is not None,
         paused_s=paused_s,
     )
-
-
-def _epochs_in(recording: Recording) -> list[Span]:
-    """Pieces of one length, each with a marker that runs to its end. Any other recording is one piece."""
-    joins = [start for start, stop in recording.bad_spans() if start == stop]
-    pieces = list(pairwise([0, *joins, recording.n_samples]))
-    is_even = len({stop - start for start, stop in pieces}) == 1
-    are_epochs = is_even and {stop for _, stop in pieces} <= {mark.stop for mark in recording.markers()}
-    return pieces if are_epochs else [(0, recording.n_samples)]
 
 
 def _stretches(card: Card, span: Span, sfreq: float) -> list[Span]:

@@ -95,7 +95,7 @@ class Manifest(FileReader, Reading, RatingRule):
 
         placed = [trial for row in rows for trial in found[id(row)]]
         entries = [trial.entry for trial in placed]
-        entries = numbered(entries) if kinds else entries
+        entries = numbered(entries) if kinds or len(entries) > len(rows) else entries
         if ratings:
             entries, rating_notes = join_ratings(entries, ratings, targets)
             notes += rating_notes

@@ -107,8 +107,10 @@ def numbered(entries: Iterable[Entry]) -> list[Entry]:
 def trials_of(
     recording: Recording, entry: Entry, kinds: Sequence[TrialKind] = (), targets: Collection[str] = ("label",)
 ) -> list[Placed]:
-    """The row's own trial, or with a markers table, one for each listed marker in the row's stretch."""
+    """The row's own trial, or its file's epochs; with a markers table, one for each listed marker in its stretch."""
     span = stretch_of(recording, entry)
+    if not kinds and span == (0, recording.n_samples) and not entry.baseline_s:
+        return [Placed(entry, epoch, None) for epoch in recording.epochs()]
     if not kinds:
         return [Placed(entry, span, baseline_before(recording, entry.start_s, entry.baseline_s, entry.where))]
     if entry.baseline_s:

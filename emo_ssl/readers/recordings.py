@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -115,6 +116,14 @@ class Recording:
 
     def _is_bad(self, event: Marker) -> bool:
         return event.is_join or (event.is_bad and not is_listed(event.text, self._listed))
+
+    def epochs(self) -> list[Span]:
+        """Pieces of one length, each with a marker that runs to its end. Any other recording is one piece."""
+        joins = [start for start, stop in self.bad_spans() if start == stop]
+        pieces = list(pairwise([0, *joins, self.n_samples]))
+        is_even = len({stop - start for start, stop in pieces}) == 1
+        are_epochs = is_even and {stop for _, stop in pieces} <= {mark.stop for mark in self.markers()}
+        return pieces if are_epochs else [(0, self.n_samples)]
 
     @cached_property
     def _events(self) -> list[Marker]:

@@ -115,7 +115,7 @@ def read_table(path: Path, required: Sequence[str], advice: str = "") -> Table:
             f"Rename or add columns to give it {listing(name for name in required if name not in nearest)}.{advice}"
         )
     grid, index, names = complete[0]
-    if any(other is not grid for other, *_ in complete):
+    if any(other != grid for other, *_ in complete):
         raise UserError(f"{path} has several sheets with the columns {listing(required)}. Keep only one.")
     if len(grid) > MAX_ROWS:
         raise UserError(f"{path} has over {MAX_ROWS:,} rows, the most that a table of trials may have.")

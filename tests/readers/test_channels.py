@@ -212,4 +212,4 @@ def test_a_saved_model_needs_no_file_of_positions(tmp_path):
     assert from_file.mean(axis=0).argmax() == 1
     in_order = [find_electrode(name, model.card.electrodes) for name in NUMBERED]
     np.testing.assert_allclose(model(signal, electrodes=in_order, sfreq=128).probabilities, from_file, atol=0.01)
-    assert "lacks E19: interpolated" in " ".join(model(signal[:-1], electrodes=NUMBERED[:-1], sfreq=128).notes)
+    assert "interpolated E19 (absent)" in " ".join(model(signal[:-1], electrodes=NUMBERED[:-1], sfreq=128).notes)

@@ -242,3 +242,15 @@ def test_a_truncated_fif_file_is_refused(manifest, tmp_path, kept):
     path = write_fif(tmp_path / "b_raw.fif", np.ones((2, 2000)), ["Cz", "Fz"])
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     assert "b_raw.fif is truncated" in refusal(manifest("file,subject,label\nb_raw.fif,1,x\n"))
+
+
+def test_each_epoch_of_a_listed_file_is_a_trial(tmp_path):
+    signals = 1e-5 * np.random.default_rng(0).standard_normal((2, 3, 2, 257))
+    for name, epochs in zip("ab", signals, strict=True):
+        info = mne.create_info(["Cz", "Pz"], 128, "eeg")
+        mne.EpochsArray(epochs, info, verbose="error").save(tmp_path / f"{name}-epo.fif", verbose="error")
+    (tmp_path / "trials.csv").write_text("file,subject,label\na-epo.fif,1,a\nb-epo.fif,1,b\n")
+    catalog = (reader := Manifest(root=tmp_path / "trials.csv")).catalog()
+    trials = [trial for source in catalog.sources for trial in reader.read(source, catalog)]
+    assert [trial.number for trial in trials] == [1, 2, 3, 4, 5, 6]
+    np.testing.assert_allclose([trial.signal for trial in trials], 1e6 * signals.reshape(6, 2, 257), atol=1e-4)

@@ -86,6 +86,7 @@ def test_folds_that_share_a_pretraining_wait_for_the_first_of_them():
 def test_a_fold_refuses_to_run_on_code_that_changed_while_it_waited(experiment, monkeypatch):
     job = jobs.Run(experiment("method=de_linear"))().jobs[0]
     monkeypatch.setattr(jobs, "code_digest", lambda *_: "edited")
+    jobs.open_run.cache_clear()  # as in the worker that starts later
     with pytest.raises(UserError, match="changed after this run was started"):
         job()
 

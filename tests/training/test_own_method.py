@@ -60,7 +60,8 @@ def test_its_saved_encoder_can_be_fine_tuned(own):
 @pytest.mark.parametrize("training", ["finetune", "probe"])
 def test_the_shared_loop_gives_the_results_pinned_to_its_version(own, training):
     """If this fails after a change to the loop, cached weights are stale: raise LOOP_VERSION, and pin new values."""
-    experiment = own("label_fraction=0.5", "preprocessing.band=null", training=training)
+    as_recorded = "preprocessing.band=null", "preprocessing.reference=recorded", "preprocessing.bad_data=keep"
+    experiment = own("label_fraction=0.5", *as_recorded, training=training)
     run_experiment(experiment)
     history = json.loads((experiment.output_folder / "models/seed0_fold0/history.json").read_text())
     results = [value for rows in history.values() for value in (len(rows), rows[-1]["train_loss"])]
