@@ -38,7 +38,7 @@ def code_digest(*roots: Any, skip: tuple[str, ...] = ()) -> str:
         return uuid4().hex
     packages = {module.partition(".")[0] for module, _ in pending} | {PACKAGE}
     skipped = tuple(f"{module}." for module in (*skip, *_ONLY_TALK))
-    seen, statements = set(pending), set()
+    seen, statements, has_source = set(pending), set(), cache(_source_of)
     while pending:
         module, name = pending.pop()
         is_ours = module.partition(".")[0] == PACKAGE
@@ -49,7 +49,7 @@ def code_digest(*roots: Any, skip: tuple[str, ...] = ()) -> str:
             package = used[0].partition(".")[0]
             seen.add(used)
             is_followed = package in packages or (not is_ours and _is_users_own(package))
-            if is_followed and not f"{used[0]}.".startswith(skipped) and _source_of(used[0]):
+            if is_followed and not f"{used[0]}.".startswith(skipped) and has_source(used[0]):
                 pending.append(used)
     return digest(sorted(statements - {""}))
 

@@ -18,6 +18,8 @@ def append_trials(
     prepare: Callable[[Trial], tuple[np.ndarray, Record]], trials: Iterable[Trial], file: BinaryIO
 ) -> Iterator[Record]:
     """Write each trial's rows, in order. Threads prepare the next ones meanwhile."""
+    # Once it has freed a block this large, glibc keeps smaller ones, and need not fault in every temporary afresh.
+    np.empty(30 * 2**20, np.uint8)
     for rows, record in map_ahead(prepare, trials, lambda trial: trial.signal.nbytes):
         file.write(rows.data)
         yield record

@@ -149,6 +149,9 @@ class Windows:
 
 def _blocks(trials: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
     """(trials,) each block's first trial. Within a block, a model could score by recognising the stretch of EEG."""
+    first = np.arange(len(trials))
+    if trials["start_s"].isna().all():
+        return first
     placed = trials.assign(label=labels, start_s=trials["start_s"].astype(float)).query("label >= 0")
     placed = placed.sort_values(["source", "start_s"])
     alike = ["source", "subject", "session", "stimulus", "label"]
@@ -162,7 +165,6 @@ def _blocks(trials: pd.DataFrame, labels: np.ndarray) -> np.ndarray:
     n_files = placed.groupby(["subject", "session", "label"])["source"].transform("nunique")
     are_enough = n_files.groupby([placed["subject"], placed["session"]]).transform("min") >= FEWEST_PER_CLASS
     begins &= ~(is_one_label & are_enough & (placed[alike[:3]] == before[alike[:3]]).all(axis=1)).to_numpy()
-    first = np.arange(len(trials))
     first[placed.index] = placed.index[begins][begins.cumsum() - 1]
     return first
 

@@ -20,11 +20,19 @@ def band_levels(signal: np.ndarray, sfreq: float) -> list[float | None]:
     n_segments = min(MOST_SEGMENTS, signal.shape[1] // length)
     starts = np.linspace(0, signal.shape[1] - length, n_segments).astype(int)
     segments = signal[:, starts[:, None] + np.arange(length)]
-    hz, power = scipy.signal.periodogram(segments, sfreq, "hann")
-    density = np.median(power.mean(axis=1), axis=0) * hz
+    # SciPy's periodogram takes several times as long, and holds the GIL. Its scale would cancel here.
+    waves = scipy.fft.rfft((segments - segments.mean(axis=2, keepdims=True)) * np.hanning(length + 1)[:-1])
+    hz = scipy.fft.rfftfreq(length, 1 / sfreq)
+    density = _median((waves.real**2 + waves.imag**2).mean(axis=1)) * hz
     levels = np.full(len(BANDS), np.nan)
     for index, (low, high) in enumerate(BANDS):
         if high <= sfreq / 2 and low * length >= 1.9 * sfreq:
-            levels[index] = 10 * np.log10(np.median(density[(low <= hz) & (hz < high)]) + 1e-30)
+            levels[index] = 10 * np.log10(_median(density[(low <= hz) & (hz < high)]) + 1e-30)
     levels -= np.fmax.reduce(levels[_CORE])
     return [None if np.isnan(level) else round(level, 1) for level in levels.tolist()]
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis. On so few values, np.median is mostly overhead."""
+    ordered = np.sort(values, axis=0)
+    return (ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

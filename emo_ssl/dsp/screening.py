@@ -76,12 +76,15 @@ def screen(
     bad = dict.fromkeys(context.absent_electrodes, "absent") | dict.fromkeys(context.bad_electrodes, "marked bad")
     live = [row for row, name in enumerate(electrodes) if name not in bad]
     hop = max(1, round(LAG_S * sfreq))
-    coarse = signal[:, ::hop][:, usable[::hop]]  # enough to clear most electrodes, at a tenth of the cost
+    # Enough to clear most electrodes. In rows, along which every check runs.
+    coarse = (
+        np.ascontiguousarray(signal[:, ::hop]) if usable.all() else signal[:, ::hop].compress(usable[::hop], axis=1)
+    )
     if not live or coarse.shape[1] < 2:
         return Screening(bad, spans)
 
     steps = np.diff(coarse)
-    swings = steps.std(axis=1)
+    swings = np.sqrt(np.maximum(np.vecdot(steps, steps) / steps.shape[1] - steps.mean(axis=1) ** 2, 0))
     typical = np.median(swings[live])
     rounding = 1e-4 * typical
     bad |= {electrodes[row]: "flat" for row in live if swings[row] < min(FAINT_RATIO * typical, FAINT_MICROVOLTS)}
@@ -121,10 +124,12 @@ def _oversized(steps: np.ndarray, swings: np.ndarray, live: list[int]) -> list[i
 def _may_be_stuck(coarse: np.ndarray, steps: np.ndarray, rounding: float, sfreq: float) -> np.ndarray:
     """(electrodes,) False where `_stuck` would find nothing."""
     block = max(1, int(FLAT_S * sfreq - 2) // 2)
-    still = abs(steps[:, : steps.shape[1] // block * block]) <= rounding
+    blocks = steps[:, : steps.shape[1] // block * block].reshape(len(steps), -1, block)
+    row, begun = np.nonzero(abs(blocks[..., 0]) <= rounding)  # few blocks are still from their first step on
+    is_flat = np.isin(np.arange(len(steps)), row[(abs(blocks[row, begun]) <= rounding).all(axis=1)])
     at_extreme = (coarse == coarse.max(axis=1, keepdims=True)) | (coarse == coarse.min(axis=1, keepdims=True))
-    is_flat = np.any(still.reshape(len(steps), -1, block).all(axis=2), axis=1)
-    return is_flat | (at_extreme.sum(axis=1) > RAILED_S * sfreq / 2)
+    n_extreme = np.bincount(np.flatnonzero(at_extreme) // coarse.shape[1], minlength=len(steps))
+    return is_flat | (n_extreme > RAILED_S * sfreq / 2)
 
 
 def _stuck(samples: np.ndarray, usable: np.ndarray, rounding: float, sfreq: float) -> np.ndarray:
