@@ -95,8 +95,9 @@ def files_cut_into_rows(folder, n_files, named=False):
     [("within_subject", False), ("within_subject", True), ("trial_split protocol.n_folds=4", False)],
 )
 def test_rows_cut_from_one_recording_do_not_give_their_label_away(run, tmp_path, protocol, named):
-    results, _ = run(*files_cut_into_rows(tmp_path, 10, named), *f"protocol={protocol}".split())
-    assert not results["leaky"]
+    results, folder = run(*files_cut_into_rows(tmp_path, 10, named), *f"protocol={protocol}".split())
+    tested = pd.read_csv(folder / "predictions.csv")
+    assert tested.groupby(["subject", (tested["trial"] - 1) // 6])["fold"].nunique().max() == 1 and not results["leaky"]
     assert results["metrics"]["window"]["accuracy"] <= binom.ppf(0.99, 40, 0.5) / 40
 
 
