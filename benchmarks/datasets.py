@@ -78,6 +78,10 @@ def _commands(shape, subjects):
         study.write_text(f"title: Labels\nbase: {method}\naxes:\n  label_fraction: [1.0, 0.5]\n")
         signal = layouts.noise(layouts.Slot(0, 0, 0, len(shape.cap), 200 * RECORDING_S, 200))
         recording = layouts.write_edf(folder / "recording.edf", signal, shape.cap, 200)
+        if shape.method == "hyperbolic":  # it adapts to a session, so it must be told the trials
+            rows = [(recording, 1, f"film {start}", start, 40) for start in range(0, RECORDING_S, 40)]
+            header = ("file", "subject", "stimulus", "start_s", "duration_s")
+            recording = layouts.write_csv(folder / "session.csv", [header, *rows])
         return {
             "prepare": command("prepare", method, *settings),
             "run": command("run", method, *settings, f"output_dir={folder / 'run'}"),

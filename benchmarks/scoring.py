@@ -13,9 +13,8 @@ from emo_ssl.dsp.pipeline import preprocess
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
-from emo_ssl.readers.recordings import Recording
 from emo_ssl.recipes import recipe
-from tests.layouts import write_csv, write_edf
+from tests.layouts import write_edf
 
 METHODS = ("gscl", "bsp_net", "region_transformer", "hyperbolic")
 SFREQ, TRIAL_S, HOUR_S = 200, 240, 3600  # as on SEED
@@ -74,6 +73,7 @@ def _untrained(method):
         longest_trial_s=TRIAL_S,
         swing_microvolts=swing(TRIAL, SFREQ),
         trained_on=(),
+        session_classes=1,  # so that a model that adapts takes a single recording
         origin={},
     )
     return Model(card, Network.untrained(card.method.stages(), card.task))
@@ -82,10 +82,6 @@ def _untrained(method):
 def _predict(model, recording):
     folder = recording.parent / model.card.method.name()
     model.save(folder)
-    if model.card.method.name() == "hyperbolic":  # it adapts to a session, so it must be told the trials
-        starts = range(0, Recording(recording).n_samples // SFREQ, TRIAL_S)
-        rows = [("file", "subject", "start_s", "duration_s"), *((recording, 1, start, TRIAL_S) for start in starts)]
-        recording = write_csv(folder / "trials.csv", rows)
     return command("predict", folder, recording, "--out", folder / "scores.csv", "--accelerator", "cpu")
 
 
