@@ -15,7 +15,7 @@ SIGNIFICANCE = 0.01
 
 def class_counts(windows: Windows, unit: Unit) -> np.ndarray:
     """(units, classes): the trials of each class, with the units in the order of their codes."""
-    trials = windows[np.unique(windows.trial, return_index=True)[1]]
+    trials = windows.one_per_trial()
     codes, row = np.unique(trials.code(unit), return_inverse=True)
     counts = np.zeros((len(codes), trials.label.max() + 1), int)
     np.add.at(counts, (row, trials.label), 1)
@@ -66,13 +66,13 @@ def stimulus_predicts_label(windows: Windows) -> bool:
 
 def file_gives_label(windows: Windows) -> np.ndarray:
     """(the store's trials,) whether each lies in a continuous recording of one label, while its subject has others."""
-    first = np.unique(windows.trial, return_index=True)[1]
-    trials = windows.store.trials.iloc[windows.trial[first]].assign(label=windows.label[first])
+    first = windows.one_per_trial()
+    trials = windows.store.trials.iloc[first.trial].assign(label=first.label)
     in_file, in_subject = (
         trials.groupby(keys)["label"].transform("nunique") for keys in (["subject", "source"], "subject")
     )
     gives = np.zeros(len(windows.store.trials), bool)
-    gives[windows.trial[first]] = (in_file == 1) & (in_subject > 1) & trials["start_s"].notna()
+    gives[first.trial] = (in_file == 1) & (in_subject > 1) & trials["start_s"].notna()
     return gives
 
 

@@ -125,7 +125,7 @@ def _each(windows: Windows, unit: Unit) -> Iterator[Windows]:
 
 def _count(windows: Windows, *units: Unit) -> int:
     """The distinct combinations of these units."""
-    trials = windows[np.unique(windows.trial, return_index=True)[1]]
+    trials = windows.one_per_trial()
     return np.unique([trials.code(unit) for unit in units], axis=1).shape[1]
 
 
@@ -237,10 +237,10 @@ class WithinSubject(Protocol):
     def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
         standard = windows.store.trials["standard_test"]
         use_standard = self.n_folds is None and standard.iloc[windows.trial].notna().all()
-        stratify = stimulus_sets_label(windows)
+        stratify, remedy = stimulus_sets_label(windows), self._remedy(windows)
         for part in _each(windows, "subject" if self.pool_sessions else "recording"):
             blocks = Deck(part, "block", stratify=stratify)
-            blocks.require_three(self._remedy(windows))
+            blocks.require_three(remedy)
             if use_standard:
                 tests = [standard.iloc[part.trial[blocks.first_window]].to_numpy(bool)]
             else:

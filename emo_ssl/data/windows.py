@@ -80,6 +80,9 @@ class Windows:
     def in_store_order(self) -> Windows:
         return self[np.argsort(self.first_row)]
 
+    def one_per_trial(self) -> Windows:
+        return self[np.unique(self.trial, return_index=True)[1]]
+
     def labelled(self) -> Windows:
         return self[self.label != UNLABELLED]
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emo_ssl.dsp.electrodes import canonical_name, label_key
+from emo_ssl.dsp.screening import Span
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.cells import annotations_of
@@ -20,7 +21,7 @@ from emo_ssl.readers.events import Marker, is_listed
 from emo_ssl.readers.formats.contents import StatedUnit
 from emo_ssl.readers.montages import Points, read_points
 from emo_ssl.readers.reading import Reading
-from emo_ssl.readers.recordings import Recording, Span
+from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import Row, read_table
 from emo_ssl.readers.units import microvolts_in
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from emo_ssl.dsp.screening import DISCONTINUITY, MARKED, Context
-from emo_ssl.readers.recordings import Recording, Span
+from emo_ssl.dsp.screening import DISCONTINUITY, MARKED, Context, Span
+from emo_ssl.readers.recordings import Recording
 
 MOST_CONTEXT_S = 3.0  # three cycles of a 1 Hz edge
 LONGEST_PAUSE_S = 60  # in all, or as long as the trial; after more, no stimulus is still running

@@ -9,11 +9,12 @@ from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from emo_ssl.dsp.screening import Span
 from emo_ssl.errors import UserError
 from emo_ssl.names import name_key, plain_text
 from emo_ssl.readers.cells import LIKE_END, LIKE_START, annotations_of, category, refuse_unread_time, time_columns
 from emo_ssl.readers.markers import TrialKind, baseline_before, cut_at_markers, end_of, span_between
-from emo_ssl.readers.recordings import Recording, Span
+from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import Row, Table
 
 REQUIRED = ("file", "subject")

@@ -9,10 +9,11 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from emo_ssl.dsp.screening import Span
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.cells import LIKE_START, annotations_of, category, refuse_unread_time, time_columns
-from emo_ssl.readers.recordings import Marker, Recording, Span
+from emo_ssl.readers.recordings import Marker, Recording
 from emo_ssl.readers.tables import read_table
 
 _TIMES = {

@@ -11,6 +11,7 @@ import numpy as np
 
 from emo_ssl.dsp.electrodes import label
 from emo_ssl.dsp.quiet import quiet_mne
+from emo_ssl.dsp.screening import Span
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.channels import sort_channels
@@ -23,7 +24,6 @@ from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.units import Size, judge_units, measure
 
 AS_RECORDED = Reading()
-Span = tuple[int, int]  # a first sample, and the one after the last
 _MEASURED_SECONDS = 9  # spread over the file, to tell how large its signal is
 
 

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from emo_ssl.csv_files import read_csv
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.predictions import TEXT_COLUMNS
-from emo_ssl.evaluation.results import FORMAT_VERSION, PREDICTIONS, RESULTS, Level, Results
+from emo_ssl.evaluation.results import FORMAT_VERSION, HISTORY, PREDICTIONS, RESULTS, Level, Results
 from emo_ssl.evaluation.statistics import Tally
 from emo_ssl.fingerprint import digest
 from emo_ssl.reporting.marks import Mark, marks_of
@@ -100,7 +100,7 @@ class Run:
 
     def histories(self) -> list[History]:
         """One for each fold and seed."""
-        files = sorted(self.folder.glob("models/*/history.json"))
+        files = sorted(self.folder.glob(f"models/*/{HISTORY}"))
         return [TypeAdapter(History).validate_json(file.read_bytes()) for file in files]
 
     def samples(self, array: str) -> Iterator[tuple[np.ndarray, pd.DataFrame]]:
