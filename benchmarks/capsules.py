@@ -10,8 +10,8 @@ import torch
 
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Loader
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.fold import train_fold
-from emo_ssl.training.plan import Plan
 
 # The paper's widths and learning rates, on inputs and batches that a CPU can afford.
 SETTING = (

@@ -14,7 +14,7 @@ from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.building import open_store
 from emo_ssl.methods import modules
 from emo_ssl.methods.gscl import pretraining as gscl_pretraining
-from emo_ssl.training.driver import run_experiment
+from emo_ssl.runner.driver import run_experiment
 
 COMMANDS = ("prepare", "run", "study", "report", "predict")
 SMALL_FOLDS = ("method=region_transformer", "data.n_subjects=2", "protocol=within_subject", "protocol.n_folds=3")

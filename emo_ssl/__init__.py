@@ -10,7 +10,7 @@ _MODULES = {
     "errors": ["UserError"],
     "recipes": ["recipe"],
     "cli.config": ["compose_experiment"],
-    "training.driver": ["run_experiment"],
+    "runner.driver": ["run_experiment"],
     "inference.model": ["Model"],
     "data.datamodules": [
         *("DEAPDataModule", "DREAMERDataModule", "SEEDDataModule", "MPEDDataModule"),

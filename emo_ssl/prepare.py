@@ -8,9 +8,9 @@ from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.quality import measure
 from emo_ssl.data.store import Store
-from emo_ssl.experiment import Experiment
 from emo_ssl.outputs import Outputs
 from emo_ssl.readers.base import Reader
+from emo_ssl.runner.experiment import Experiment
 
 
 def prepare(experiment: Experiment) -> None:
@@ -18,7 +18,7 @@ def prepare(experiment: Experiment) -> None:
     preprocessing = experiment.preprocessing
     if experiment.encoder:  # only this needs torch
         from emo_ssl.inference.model import Model
-        from emo_ssl.training.inheritance import preprocessing_for
+        from emo_ssl.training.transfer import preprocessing_for
 
         preprocessing = preprocessing_for(Model.load(experiment.encoder, "cpu"), preprocessing)
     store = open_store(experiment.data, preprocessing, experiment.cache_dir)

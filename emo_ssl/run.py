@@ -1,13 +1,13 @@
 """python -m emo_ssl.run experiment=gscl_deap data.root=~/DEAP"""
 
 from emo_ssl.cli.launch import launch
-from emo_ssl.experiment import Experiment
+from emo_ssl.runner.experiment import Experiment
 
 
 def run(experiment: Experiment) -> None:
     experiment.data.catalog()  # missing data should not have to wait for torch to load
 
-    from emo_ssl.training.driver import run_experiment
+    from emo_ssl.runner.driver import run_experiment
 
     run_experiment(experiment)
 

@@ -38,7 +38,7 @@ def main(arguments: Namespace) -> None:
     for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):
         reader.catalog()  # missing data should not have to wait for torch to load
 
-    from emo_ssl.training.studies import dry_run, run_study
+    from emo_ssl.runner.studies import dry_run, run_study
 
     if arguments.dry_run:
         dry_run(cells)

@@ -26,7 +26,7 @@ def experiment(tmp_path):
 @pytest.fixture
 def run(experiment):
     """Run such an experiment; returns its results and its output folder."""
-    from emo_ssl.training.driver import run_experiment
+    from emo_ssl.runner.driver import run_experiment
 
     def run_it(*overrides):
         composed = experiment(*overrides)

@@ -8,7 +8,7 @@ from emo_ssl.cli.errors import short_errors
 from emo_ssl.cli.overrides import refuse_endless_sweep
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.synthetic import Synthetic
-from emo_ssl.training.devices import device_for
+from emo_ssl.runner.devices import device_for
 
 
 @pytest.mark.parametrize(

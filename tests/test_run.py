@@ -8,7 +8,7 @@ import pytest
 
 from emo_ssl.cli.config import BUDGETS, compose_experiment
 from emo_ssl.errors import UserError
-from emo_ssl.experiment import Experiment
+from emo_ssl.runner.experiment import Experiment
 from emo_ssl.settings import plain
 from tests.catalogue import choices
 from tests.layouts import write_deap

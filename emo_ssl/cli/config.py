@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from emo_ssl.cli.overrides import explained_hydra_errors, quote_text
 from emo_ssl.errors import UserError, did_you_mean
-from emo_ssl.experiment import Budget, Experiment
+from emo_ssl.runner.experiment import Budget, Experiment
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the tree inside the package; a checkout keeps it alongside.

@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 from emo_ssl.cli.config import CONFIG_DIR, to_experiment
 from emo_ssl.cli.errors import short_errors
 from emo_ssl.cli.overrides import explained_hydra_errors, quote_text, refuse_endless_sweep
-from emo_ssl.experiment import Experiment
+from emo_ssl.runner.experiment import Experiment
 
 
 def launch(command: Callable[[Experiment], None]) -> None:

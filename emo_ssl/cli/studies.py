@@ -16,7 +16,7 @@ from pydantic import Field, PositiveInt, ValidationError, model_validator
 from emo_ssl.cli.config import CONFIG_DIR, compose_config, compose_experiment, explain_invalid
 from emo_ssl.cli.overrides import MOST_RUNS
 from emo_ssl.errors import UserError, did_you_mean
-from emo_ssl.experiment import Experiment
+from emo_ssl.runner.experiment import Experiment
 from emo_ssl.settings import Settings, leaves
 
 

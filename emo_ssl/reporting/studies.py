@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from os.path import commonpath
 from typing import Any
 
-from emo_ssl.experiment import INCIDENTAL
 from emo_ssl.reporting.marks import Mark, in_order, letters, words
 from emo_ssl.reporting.runs import Run
+from emo_ssl.runner.experiment import INCIDENTAL
 from emo_ssl.settings import TARGET, leaves
 
 BASELINE = "de_linear"

@@ -1,1 +1,1 @@
-"""The one driver: folds, stages, resume and loggers."""
+"""One fold: a DataModule and stages in, a trained network out."""

@@ -16,8 +16,8 @@ from emo_ssl.inference.network import serialize
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.storage import exclusively, write_file
 from emo_ssl.training.callbacks import Position, Row
+from emo_ssl.training.ddp import run_in_ranks
 from emo_ssl.training.displays import StageProgress
-from emo_ssl.training.ranks import run_in_ranks
 from emo_ssl.training.trainer import Fit, Tell
 
 WEIGHTS, CHECKSUM, CHECKPOINT = "weights.safetensors", "weights.xxh3", "checkpoint.ckpt"

@@ -14,11 +14,11 @@ from emo_ssl.errors import UserError
 from emo_ssl.inference.network import Network, task_after, transformed
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.batched import is_out_of_memory
+from emo_ssl.runner.devices import memory_advice
+from emo_ssl.runner.plan import Fold, Plan
 from emo_ssl.training.callbacks import Row, seed_torch
-from emo_ssl.training.devices import memory_advice
 from emo_ssl.training.fitting import fit_stage
-from emo_ssl.training.inheritance import inherit
-from emo_ssl.training.plan import Fold, Plan
+from emo_ssl.training.transfer import inherit
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from emo_ssl.settings import Settings
 # Raise it when a change does alter them; tests/training/test_own_method.py pins results to notice that.
 LOOP_VERSION = 1
 _LOOP = (
-    *("cli", "experiment", "inference", "readers", "recipes", "reporting", "settings", "training"),
+    *("cli", "inference", "readers", "recipes", "reporting", "runner", "settings", "training"),
     *(f"data.{name}" for name in ("datamodules", "feeds", "gathering", "loader", "protocols", "task", "windows")),
 )
 

@@ -18,7 +18,7 @@ from emo_ssl.data.loader import Loader, TrainingLoader
 from emo_ssl.errors import UserError
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.training.callbacks import Epochs, Position, Row, SeedEachEpoch, TellPosition
-from emo_ssl.training.signals import KeepSigterm
+from emo_ssl.training.sigterm import KeepSigterm
 
 Tell = Callable[[Position | Row], None]
 

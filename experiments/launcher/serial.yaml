@@ -1,1 +1,1 @@
-_target_: emo_ssl.training.launchers.base.Serial
+_target_: emo_ssl.runner.launchers.base.Serial

@@ -1,5 +1,5 @@
 # Each fold and seed is one job with these resources, and with `devices` GPUs.
-_target_: emo_ssl.training.launchers.slurm.Slurm
+_target_: emo_ssl.runner.launchers.slurm.Slurm
 partition: null
 cpu_partition: null  # where to prepare the data without holding a GPU
 account: null

@@ -10,7 +10,7 @@ from emo_ssl.data.gathering import gather
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.methods.augmentation import blur_subjects
 from emo_ssl.readers.synthetic import Synthetic
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.plan import Plan
 
 READER = Synthetic(n_subjects=2, n_sessions=2, n_stimuli=3, seconds=6, extra_seconds=2)
 

@@ -13,7 +13,7 @@ from emo_ssl import UserError
 from emo_ssl.inference import cuda
 from emo_ssl.inference.network import choose_device
 from emo_ssl.methods.layers import BatchNorm2d
-from emo_ssl.training.devices import device_for
+from emo_ssl.runner.devices import device_for
 
 TARGETS = {
     "13.0": ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120", "compute_120"],

@@ -11,7 +11,7 @@ from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.plan import Plan
 from tests.plain import bsp_net as plain
 
 VARIANTS = [

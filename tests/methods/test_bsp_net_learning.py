@@ -9,9 +9,9 @@ from emo_ssl.data.loader import Batch, Loader
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP
 from emo_ssl.recipes import recipe
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import Epochs
 from emo_ssl.training.fold import train_fold
-from emo_ssl.training.plan import Plan
 
 
 def started(budget, x):

@@ -14,9 +14,9 @@ from emo_ssl.data import loader
 from emo_ssl.data.gathering import gather
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.training.disclosure import disclose
-from emo_ssl.training.driver import run_experiment
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.disclosure import disclose
+from emo_ssl.runner.driver import run_experiment
+from emo_ssl.runner.plan import Plan
 from tests.plain import hyperbolic as plain
 
 SMALL = ["method=hyperbolic", "protocol=subject_kfold", "folds=[0]"]

@@ -21,7 +21,7 @@ from emo_ssl.methods.region_transformer.regions import anatomical_regions
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.montages import montage_of
 from emo_ssl.readers.reading import Reading
-from emo_ssl.training.driver import run_experiment
+from emo_ssl.runner.driver import run_experiment
 from tests.dsp.heads import Head
 from tests.layouts import write_edf
 

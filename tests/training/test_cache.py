@@ -8,8 +8,8 @@ import pytest
 
 from emo_ssl import code_digest as code
 from emo_ssl.code_digest import code_digest
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training import callbacks
-from emo_ssl.training.plan import Plan
 from tests import layouts
 
 

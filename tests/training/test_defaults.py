@@ -11,8 +11,8 @@ from emo_ssl import Model, SyntheticDataModule, UserError
 from emo_ssl.reporting.marks import Mark
 from emo_ssl.reporting.runs import Run
 from emo_ssl.reporting.tables import _clears_floor
-from emo_ssl.training.disclosure import disclose
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.disclosure import disclose
+from emo_ssl.runner.plan import Plan
 from tests import layouts
 from tests.catalogue import METHODS
 

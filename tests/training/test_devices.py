@@ -17,8 +17,8 @@ from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.inference.network import task_after, transformed
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
-from emo_ssl.training.devices import device_for
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.devices import device_for
+from emo_ssl.runner.plan import Plan
 from tests.catalogue import METHODS
 
 CPU, META = torch.device("cpu"), torch.device("meta")

@@ -9,8 +9,8 @@ from sklearn import metrics
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.methods.mlp.classifier import MLPClassifier
-from emo_ssl.training import forecast
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner import forecast
+from emo_ssl.runner.plan import Plan
 
 CLASSES = ["emotion1", "emotion2", "emotion3"]
 
@@ -107,7 +107,7 @@ def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, 
     files = [folder / "predictions.csv", folder / "models" / "seed1_fold0" / "weights.safetensors"]
     contents = [path.read_bytes() for path in files]
     with monkeypatch.context() as patch:
-        patch.delattr("emo_ssl.training.jobs.train_fold")
+        patch.delattr("emo_ssl.runner.jobs.train_fold")
         again, _ = run(*settings, f"output_dir={folder}", "logger=csv")
     assert again["metrics"] == first["metrics"] and files[0].read_bytes() == contents[0]
     assert "train_loss" in (folder / "logs" / "seed1_fold0.csv").read_text()

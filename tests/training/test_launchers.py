@@ -13,12 +13,12 @@ import torch
 from filelock import FileLock, Timeout
 
 from emo_ssl import UserError
-from emo_ssl.training import jobs
-from emo_ssl.training.driver import _waves, run_experiments
-from emo_ssl.training.launchers import local, slurm
-from emo_ssl.training.launchers.base import Needs
-from emo_ssl.training.launchers.local import Local
-from emo_ssl.training.launchers.slurm import Slurm
+from emo_ssl.runner import jobs
+from emo_ssl.runner.driver import _waves, run_experiments
+from emo_ssl.runner.launchers import local, slurm
+from emo_ssl.runner.launchers.base import Needs
+from emo_ssl.runner.launchers.local import Local
+from emo_ssl.runner.launchers.slurm import Slurm
 from tests.platforms import needs_posix
 
 SHARED_PRETRAINING = ["method=simclr", "protocol=loso", "protocol.pretrain_folds=2", "folds=[0,1,7]"]
@@ -178,8 +178,8 @@ PARENT = """
 import time
 from pathlib import Path
 from filelock import FileLock
-from emo_ssl.training.launchers.base import Needs
-from emo_ssl.training.launchers.local import Local
+from emo_ssl.runner.launchers.base import Needs
+from emo_ssl.runner.launchers.local import Local
 
 class Nap(str):
     def __call__(self):

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binom
 
 from emo_ssl.data.windows import UNLABELLED
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.plan import Plan
 from tests.catalogue import METHODS
 from tests.layouts import Slot, noise, write_manifest
 

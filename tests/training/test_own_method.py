@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 
 from emo_ssl import Model, UserError, run_experiment
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.stage_code import LOOP_VERSION
 from tests.own_method import OwnMethod
 

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import Epochs
-from emo_ssl.training.plan import Plan
 from tests.platforms import needs_posix
 
 SETTINGS = ["method=gscl", "folds=[0]", "method.pretrain.epochs=4", "method.finetune.epochs=5"]

@@ -11,7 +11,7 @@ import pytest
 from emo_ssl import Model, UserError
 from emo_ssl.data.split import LeakError, Split
 from emo_ssl.inference import model
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.plan import Plan
 from tests.layouts import EMOTIV, write_csv, write_edf
 
 SUBJECTS, FILES, SECONDS = range(1, 6), range(6), 16

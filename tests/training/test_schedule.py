@@ -12,8 +12,8 @@ from emo_ssl.data.samplers import Shuffled
 from emo_ssl.methods.base import Fitting, Supervised, Training
 from emo_ssl.methods.linear import LogisticRegression
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.fitting import WEIGHTS, fit_stage
-from emo_ssl.training.plan import Plan
 from tests.catalogue import METHODS
 
 

@@ -6,8 +6,8 @@ import pytest
 import wandb
 from sklearn.metrics import accuracy_score
 
+from emo_ssl.runner.trackers import log_summary
 from emo_ssl.storage import write_json
-from emo_ssl.training.trackers import log_summary
 from tests.wandb_files import read_offline_runs
 from tests.wandb_server import stand_in
 

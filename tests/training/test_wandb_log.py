@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import wandb
 
-from emo_ssl.training import trackers
-from emo_ssl.training.wandb_log import this_command
+from emo_ssl.runner import trackers
+from emo_ssl.runner.wandb_log import this_command
 from tests.wandb_server import KEY, stand_in
 
 MANUAL = Path(__file__).parents[2] / "docs" / "wandb.md"

@@ -20,14 +20,14 @@ from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
-from emo_ssl.experiment import Experiment
 from emo_ssl.fingerprint import digest
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.readers.base import Reader
-from emo_ssl.training.inheritance import inherit, preprocessing_for, require_unseen, seen_by, stages_from
+from emo_ssl.runner.experiment import Experiment
 from emo_ssl.training.stage_code import stage_code
+from emo_ssl.training.transfer import inherit, preprocessing_for, require_unseen, seen_by, stages_from
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from emo_ssl.errors import UserError
 from emo_ssl.evaluation.results import STUDY, STUDY_FORMAT_VERSION
 from emo_ssl.methods.base import Training
 from emo_ssl.outputs import Outputs
+from emo_ssl.runner.driver import run_experiments
+from emo_ssl.runner.plan import Plan
 from emo_ssl.storage import write_json
-from emo_ssl.training.driver import run_experiments
 from emo_ssl.training.fitting import is_finished
-from emo_ssl.training.plan import Plan
 
 
 def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> list[str]:

@@ -15,7 +15,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
-from emo_ssl.training.launchers.base import Job, Launcher, Needs, Outcomes, attempt
+from emo_ssl.runner.launchers.base import Job, Launcher, Needs, Outcomes, attempt
 
 LONGEST_ARRAY = 1000  # Slurm's default limit
 ASK_SLURM_EVERY_S = 20

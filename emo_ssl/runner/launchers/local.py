@@ -18,7 +18,7 @@ from pydantic import PositiveInt
 
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
-from emo_ssl.training.launchers.base import Job, Launcher, Needs, Outcomes, attempt
+from emo_ssl.runner.launchers.base import Job, Launcher, Needs, Outcomes, attempt
 
 _seat: BaseFileLock | None = None  # held for as long as the worker lives
 

@@ -19,22 +19,22 @@ from emo_ssl.evaluation.floors import training_majorities
 from emo_ssl.evaluation.metrics import fold_scores
 from emo_ssl.evaluation.predictions import prediction_table
 from emo_ssl.evaluation.results import HISTORY
-from emo_ssl.experiment import Experiment
 from emo_ssl.fingerprint import digest
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Training
+from emo_ssl.runner.devices import device_for, release_gpu_memory
+from emo_ssl.runner.disclosure import describe
+from emo_ssl.runner.experiment import Experiment
+from emo_ssl.runner.output import FoldFiles, FoldResult
+from emo_ssl.runner.plan import Fold, Plan
+from emo_ssl.runner.trackers import Tracker, tracking
+from emo_ssl.runner.wandb_log import this_command
 from emo_ssl.storage import exclusively, write_json
-from emo_ssl.training.devices import device_for, release_gpu_memory
-from emo_ssl.training.disclosure import describe
 from emo_ssl.training.fitting import is_finished
 from emo_ssl.training.fold import TrainedFold, train_fold
 from emo_ssl.training.inspection import save_inspection
-from emo_ssl.training.output import FoldFiles, FoldResult
-from emo_ssl.training.plan import Fold, Plan
-from emo_ssl.training.trackers import Tracker, tracking
-from emo_ssl.training.wandb_log import this_command
 
 # With the stages' keys, this code decides what a finished fold has written.
 _REPORTING_CODE = (Network, Card, save_inspection, prediction_table, fold_scores, training_majorities)

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from emo_ssl import Model, UserError
-from emo_ssl.training.disclosure import disclose
-from emo_ssl.training.plan import Plan
+from emo_ssl.runner.disclosure import disclose
+from emo_ssl.runner.plan import Plan
 
 ANOTHER_STUDY = ["data.seed=1", "data.cap=10-20", "data.sfreq=250", "data.n_classes=2", "folds=[0]"]
 

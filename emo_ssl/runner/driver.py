@@ -13,15 +13,15 @@ from emo_ssl.console import duration, progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import save_results
-from emo_ssl.experiment import Experiment
 from emo_ssl.reporting.terminal import show_plan, show_results
-from emo_ssl.training import trackers
-from emo_ssl.training.devices import device_for, release_gpu_memory
-from emo_ssl.training.forecast import cpu_seconds
-from emo_ssl.training.jobs import FoldJob, Outline, Run, open_run
-from emo_ssl.training.launchers.base import Launcher, Needs, Serial
-from emo_ssl.training.output import FoldResult, claim
-from emo_ssl.training.signals import sigterm_as_interrupt
+from emo_ssl.runner import trackers
+from emo_ssl.runner.devices import device_for, release_gpu_memory
+from emo_ssl.runner.experiment import Experiment
+from emo_ssl.runner.forecast import cpu_seconds
+from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run
+from emo_ssl.runner.launchers.base import Launcher, Needs, Serial
+from emo_ssl.runner.output import FoldResult, claim
+from emo_ssl.training.sigterm import sigterm_as_interrupt
 
 Results = dict[str, Any]  # what results.json holds
 

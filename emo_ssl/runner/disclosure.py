@@ -10,8 +10,8 @@ from emo_ssl import __version__
 from emo_ssl.data.design import file_gives_label, stimulus_predicts_label
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.runner.plan import Plan
 from emo_ssl.settings import plain
-from emo_ssl.training.plan import Plan
 
 _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
 

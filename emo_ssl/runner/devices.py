@@ -7,10 +7,10 @@ import torch
 from torch import distributed
 
 from emo_ssl.errors import UserError
-from emo_ssl.experiment import Experiment
 from emo_ssl.inference.cuda import require_kernels
 from emo_ssl.inference.network import choose_device
 from emo_ssl.methods.base import Stage, Training
+from emo_ssl.runner.experiment import Experiment
 
 MOST_PROCESSES_ON_FEW_CORES = 8
 

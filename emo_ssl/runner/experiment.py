@@ -12,8 +12,8 @@ from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import Method
 from emo_ssl.readers.base import Reader
+from emo_ssl.runner.launchers.base import Launcher, Serial
 from emo_ssl.settings import Settings, plain
-from emo_ssl.training.launchers.base import Launcher, Serial
 
 Budget = Literal["paper", "quick", "smoke"]
 Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import uuid4
 
 from emo_ssl.console import say
-from emo_ssl.experiment import Experiment
+from emo_ssl.runner.experiment import Experiment
 
 TIMEOUT_S = 20
 Rows = Callable[[], Iterable[dict[str, Any]]]  # a table or image belongs to one run, so a second run must make its own

@@ -12,9 +12,9 @@ from emo_ssl import UserError
 from emo_ssl.data.loader import TrainingLoader
 from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.methods.bsp_net.pretraining import BSPNetPretraining
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import seed_torch
 from emo_ssl.training.fitting import fit_stage
-from emo_ssl.training.plan import Plan
 from tests.platforms import needs_gloo
 
 CPU = torch.device("cpu")

@@ -9,8 +9,8 @@ import torch
 from emo_ssl.data.loader import TrainingLoader
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.runner.plan import Plan
 from emo_ssl.training.fitting import is_finished
-from emo_ssl.training.plan import Plan
 
 LONG_ENOUGH_S = 0.5  # for one trial step to be believed
 

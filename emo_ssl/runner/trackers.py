@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from emo_ssl.evaluation.results import Disclosure
-from emo_ssl.experiment import Experiment
 from emo_ssl.reporting.marks import marks_of, words
+from emo_ssl.runner.experiment import Experiment
+from emo_ssl.runner.wandb_log import WandbLog, this_command
 from emo_ssl.training.callbacks import Row
-from emo_ssl.training.wandb_log import WandbLog, this_command
 
 
 class Tracker:

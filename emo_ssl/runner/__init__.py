@@ -1,0 +1,1 @@
+"""Many folds: the plan, jobs, launchers, studies and output folders."""
