@@ -11,7 +11,6 @@ import torch
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Loader
 from emo_ssl.runner.plan import Plan
-from emo_ssl.training.fold import train_fold
 
 # The paper's widths and learning rates, on inputs and batches that a CPU can afford.
 SETTING = (
@@ -38,7 +37,7 @@ ABOVE_CHANCE = 0.65  # training accuracy over an epoch, with two equally frequen
 def measure(plan):
     fold = plan.folds[0]
     with torch.enable_grad():
-        trained = train_fold(plan, fold, plan.keys(fold), torch.device("cpu"), report=lambda *_: None)
+        trained = plan.train(fold, torch.device("cpu"), report=lambda *_: None)
     classifier, history = trained.network.classifier.eval(), trained.history["classify"]
     per_epoch = len(plan.loaders(plan.stages[-1], plan.split(fold), fold.seed)[0])
     peaks = []

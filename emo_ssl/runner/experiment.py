@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.labels import Control, LabelUnit
@@ -14,6 +14,7 @@ from emo_ssl.methods.base import Method
 from emo_ssl.readers.base import Reader
 from emo_ssl.runner.launchers.base import Launcher, Serial
 from emo_ssl.settings import Settings, plain
+from emo_ssl.training.settings import TrainerSettings
 
 Budget = Literal["paper", "quick", "smoke"]
 Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
@@ -33,7 +34,7 @@ class WandbSettings(Settings):
     entity: str | None = None
 
 
-class Experiment(Settings):
+class Experiment(TrainerSettings):
     name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
     method: Method
     data: Reader
@@ -49,10 +50,6 @@ class Experiment(Settings):
     alignment: Alignment = "none"
     encoder: Folder | None = None  # a saved model, whose encoder takes the place of pretraining
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    precision: Literal["float32", "bf16"] = "float32"
-    devices: PositiveInt = 1  # that share a pretraining, which multiplies its batch and so changes its weights
-    compile: bool = False
-    data_on_device: bool = True
     launcher: Launcher = Serial()
     logger: Literal["wandb", "csv", "none"] = "wandb"
     wandb: WandbSettings = WandbSettings()

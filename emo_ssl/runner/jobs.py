@@ -33,7 +33,7 @@ from emo_ssl.runner.trackers import Tracker, tracking
 from emo_ssl.runner.wandb_log import this_command
 from emo_ssl.storage import exclusively, write_json
 from emo_ssl.training.fitting import is_finished
-from emo_ssl.training.fold import TrainedFold, train_fold
+from emo_ssl.training.fold import TrainedFold
 from emo_ssl.training.inspection import save_inspection
 
 # With the stages' keys, this code decides what a finished fold has written.
@@ -115,7 +115,7 @@ class FoldJob:
         say(self.title)
         release_gpu_memory()
         with self._tracking(header) as tracker:
-            trained = train_fold(plan, fold, plan.keys(fold), device, tracker.log_epoch)
+            trained = plan.train(fold, device, tracker.log_epoch)
             self._save_model(plan, fold, trained, self._origin(header))
             test = trained.inputs.test
             probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))

@@ -1,11 +1,12 @@
 """What a run will do, worked out and checked before anything trains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
@@ -17,7 +18,6 @@ from emo_ssl.data.signatures import same_files, same_signals
 from emo_ssl.data.split import Split
 from emo_ssl.data.store import Store
 from emo_ssl.data.task import Task
-from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
@@ -25,18 +25,12 @@ from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.readers.base import Reader
+from emo_ssl.runner.devices import memory_advice
 from emo_ssl.runner.experiment import Experiment
+from emo_ssl.training.callbacks import Row
+from emo_ssl.training.fold import OutOfMemory, PretrainingData, TrainedFold, train_fold
 from emo_ssl.training.stage_code import stage_code
 from emo_ssl.training.transfer import inherit, preprocessing_for, require_unseen, seen_by, stages_from
-
-
-@dataclass(frozen=True)
-class Source:
-    """The dataset that cross_dataset pretrains on, seen through the tested dataset's cap."""
-
-    task: Task
-    train: Windows
-    validation: Windows
 
 
 @dataclass(frozen=True)
@@ -82,7 +76,7 @@ class Plan:
         self._first_key = saved.checksum if saved else ""
         self._code = [stage_code(stage) for stage in self.stages]
         self._keys: dict[str, list[str]] = {}
-        if experiment.devices > 1 and all(self.n_ranks(stage) == 1 for stage in self.stages):
+        if experiment.devices > 1 and all(self.experiment.n_ranks(stage) == 1 for stage in self.stages):
             raise UserError(
                 f"devices={experiment.devices} shares a pretraining, and this run has none. "
                 "To train folds side by side, use launcher=local."
@@ -107,15 +101,10 @@ class Plan:
     def task(self, stage: Stage, task: Task) -> Task:
         return self.source.task if self.source and isinstance(stage, Training) and stage.pretraining else task
 
-    def n_ranks(self, stage: Stage) -> int:
-        """The processes that share this stage."""
-        is_shared = isinstance(stage, Training) and stage.pretraining and stage.settings.epochs
-        return self.experiment.devices if is_shared else 1
-
     def loaders(self, stage: Training, split: Split, seed: int) -> tuple[TrainingLoader, Loader | None]:
         try:
             loaders = stage.loaders(split, seed, (self.source.train, self.source.validation) if self.source else None)
-            if 0 < (n_steps := len(loaders[0])) < self.n_ranks(stage):
+            if 0 < (n_steps := len(loaders[0])) < self.experiment.n_ranks(stage):
                 raise UserError(f"each device needs a batch, and an epoch has {n_steps}. Lower devices.")
             return loaders
         except UserError as error:
@@ -139,12 +128,22 @@ class Plan:
                 seen, task = [split.train.without_labels()], replace(task, classes=())
             described = vars(stage) | {"module": stage.module.__qualname__}
             data = [windows.digest() if windows else None for windows in seen]
-            arithmetic = [self.experiment.precision, self.n_ranks(stage)]
+            arithmetic = self.experiment.key_for(stage)
             keys.append(digest(keys[-1], described, asdict(task), data, fold.seed, arithmetic, code))
         return keys[1:]
 
     def stage_folder(self, stage: Stage, key: str) -> Path:
         return self.experiment.cache_dir / "stages" / f"{stage.name}-{key}"
+
+    def train(self, fold: Fold, device: torch.device, report: Callable[[str, Row], None]) -> TrainedFold:
+        folders = list(map(self.stage_folder, self.stages, self.keys(fold)))
+        inputs = self.stages, self.split(fold), self.dataset.task, folders, self.experiment
+        try:
+            return train_fold(
+                *inputs, seed=fold.seed, device=device, source=self.source, saved=self.saved, report=report
+            )
+        except OutOfMemory as error:
+            raise UserError(memory_advice(self.experiment, error.stage, device)) from error
 
     def _rehearse(self) -> None:
         """One window through untrained modules, so that settings which do not fit the data fail before any training."""
@@ -157,7 +156,7 @@ class Plan:
         cache_dir = self.experiment.cache_dir
         return align(open_store(reader, preprocessing, cache_dir), self.experiment.alignment, cache_dir)
 
-    def _open_source(self) -> Source | None:
+    def _open_source(self) -> PretrainingData | None:
         experiment = self.experiment
         if (experiment.source or experiment.protocol.transductive) and not self.pretrains:
             raise UserError(
@@ -181,4 +180,4 @@ class Plan:
             experiment.protocol.validation_share, np.random.default_rng(experiment.protocol.seed)
         )
         mask = validating[subjects.of_window]
-        return Source(dataset.task, dataset.windows[~mask], dataset.windows[mask])
+        return PretrainingData(dataset.task, dataset.windows[~mask], dataset.windows[mask])

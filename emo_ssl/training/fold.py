@@ -3,22 +3,38 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from emo_ssl.data.split import Split
+from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
+from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network, task_after, transformed
-from emo_ssl.methods.base import Training
+from emo_ssl.methods.base import Stage, Training
 from emo_ssl.methods.batched import is_out_of_memory
-from emo_ssl.runner.devices import memory_advice
-from emo_ssl.runner.plan import Fold, Plan
 from emo_ssl.training.callbacks import Row, seed_torch
 from emo_ssl.training.fitting import fit_stage
+from emo_ssl.training.settings import TrainerSettings
 from emo_ssl.training.transfer import inherit
+
+
+class PretrainingData(NamedTuple):
+    """Another dataset to pretrain on, seen through the tested dataset's cap."""
+
+    task: Task
+    train: Windows
+    validation: Windows
+
+
+class OutOfMemory(UserError):
+    def __init__(self, stage: Stage) -> None:
+        super().__init__(f"Stage {stage.name} ran out of memory.")
+        self.stage = stage
 
 
 @dataclass(frozen=True)
@@ -29,43 +45,49 @@ class TrainedFold:
 
 
 def train_fold(
-    plan: Plan,
-    fold: Fold,
-    keys: Sequence[str],
+    stages: Sequence[Stage],
+    split: Split,
+    task: Task,
+    folders: Sequence[Path],
+    settings: TrainerSettings,
+    *,
+    seed: int,
     device: torch.device,
-    report: Callable[[str, Row], None],
+    source: PretrainingData | None = None,
+    saved: Model | None = None,
+    report: Callable[[str, Row], None] = lambda stage, row: None,
 ) -> TrainedFold:
-    experiment, split, task = plan.experiment, plan.split(fold), plan.dataset.task
+    """Each stage keeps its weights in its folder. The first starts from the encoder of `saved`, if that is given."""
     modules: list[Any] = []
     history = {}
-    for position, (stage, key) in enumerate(zip(plan.stages, keys, strict=True)):
-        seed_torch(fold.seed, 0, position)
+    for position, (stage, folder) in enumerate(zip(stages, folders, strict=True)):
+        seed_torch(seed, 0, position)
         previous = modules[-1] if modules else None
         if isinstance(stage, Training):
-            module = stage.build(plan.task(stage, task), previous)
-            if plan.saved and position == 0:
-                inherit(module, plan.saved)
+            module = stage.build(source.task if source and stage.pretraining else task, previous)
+            if saved and position == 0:
+                inherit(module, saved)
             try:
                 history[stage.name] = fit_stage(
                     stage.name,
                     module,
-                    plan.loaders(stage, split, fold.seed),
-                    plan.stage_folder(stage, key),
+                    stage.loaders(split, seed, source[1:] if source else None),
+                    folder,
                     device=device,
-                    precision=experiment.precision,
+                    precision=settings.precision,
                     report=partial(report, stage.name),
-                    n_ranks=plan.n_ranks(stage),
-                    compile=experiment.compile,
-                    data_on_device=experiment.data_on_device,
+                    n_ranks=settings.n_ranks(stage),
+                    compile=settings.compile,
+                    data_on_device=settings.data_on_device,
                 )
             except RuntimeError as error:
                 if is_out_of_memory(error):
-                    raise UserError(memory_advice(experiment, stage, device)) from error
+                    raise OutOfMemory(stage) from error
                 raise
             modules.append(module)
         else:
             split.guard(split.train, split.validation)
-            order_seed = fold.seed if stage.shuffles_trials else None
+            order_seed = seed if stage.shuffles_trials else None
             sides = [_in_streams(side, order_seed) for side in (split.train, split.validation, split.test)]
             transform = stage.build(task, previous).to(device).eval()
             transform.fit(sides[0].without_labels())

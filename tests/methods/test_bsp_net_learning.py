@@ -11,7 +11,6 @@ from emo_ssl.dsp.caps import DEAP
 from emo_ssl.recipes import recipe
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import Epochs
-from emo_ssl.training.fold import train_fold
 
 
 def started(budget, x):
@@ -49,7 +48,7 @@ def test_the_papers_recipe_learns_an_easy_task_at_once_and_keeps_its_feature_map
     easy = ["data.target=valence", "data.class_effect=2", "data.stimulus_effect=0", "protocol=subject_kfold"]
     plan = Plan(experiment("method=bsp_net", "budget=paper", "method.training=scratch", *tiny, *brief, *easy))
     fold = plan.folds[0]
-    trained = train_fold(plan, fold, plan.keys(fold), torch.device("cpu"), report=lambda *_: None)
+    trained = plan.train(fold, torch.device("cpu"), report=lambda *_: None)
     classifier, batch = trained.network.classifier.eval(), next(iter(Loader(trained.inputs.train)))
     with torch.no_grad():
         features = classifier.encoder(classifier.encoder.prepare(batch.x))
