@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser
 from collections.abc import Sequence
 
-from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.command import short_errors
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
 

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from io import BytesIO
 
-from emo_ssl.cli.arguments import user_path
-from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.command import short_errors, user_path
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
 from emo_ssl.outputs import Outputs
@@ -55,8 +54,8 @@ def _outputs(arguments: Namespace, option: str) -> Outputs:
 def predict(arguments: Namespace) -> None:
     import numpy as np
 
-    from emo_ssl.csv_files import csv_bytes
     from emo_ssl.inference.model import Model
+    from emo_ssl.storage import csv_bytes
 
     model = Model.load(arguments.model, arguments.accelerator)
     prediction = model(

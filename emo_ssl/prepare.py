@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from emo_ssl.cli.launch import launch
+from emo_ssl.cli.config import launch
 from emo_ssl.console import say
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
@@ -30,10 +30,10 @@ def prepare(experiment: Experiment) -> None:
 
 def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
     # --help should not wait for pandas and matplotlib.
-    from emo_ssl.csv_files import csv_bytes
     from emo_ssl.reporting.data_figure import data_figure_png
     from emo_ssl.reporting.data_summary import show_contents, show_quality
     from emo_ssl.reporting.files import file_table
+    from emo_ssl.storage import csv_bytes
 
     dataset = Dataset.of(reader, store, checked=False)
     files, quality = file_table(dataset), measure(store) if len(store.good) else None
@@ -50,7 +50,7 @@ def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
         }
     )
     say(f"Store: {folder}\nTable of files: {table}\nFigure: {figure}")
-    Dataset.of(reader, store)  # refuse what a run would, now that the user can see why
+    dataset.require_trainable()  # refuse what a run would, now that the user can see why
 
 
 if __name__ == "__main__":

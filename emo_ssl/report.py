@@ -4,8 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
-from emo_ssl.cli.arguments import user_path
-from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.command import short_errors, user_path
 from emo_ssl.console import say
 
 

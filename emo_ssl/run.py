@@ -1,11 +1,12 @@
 """python -m emo_ssl.run experiment=gscl_deap data.root=~/DEAP"""
 
-from emo_ssl.cli.launch import launch
+from emo_ssl.cli.config import launch
+from emo_ssl.data.building import find_files
 from emo_ssl.runner.experiment import Experiment
 
 
 def run(experiment: Experiment) -> None:
-    experiment.data.catalog()  # missing data should not have to wait for torch to load
+    find_files(experiment.data)
 
     from emo_ssl.runner.driver import run_experiment
 

@@ -1,15 +1,24 @@
-"""Writing files so that a kill or a second process never leaves them half-done."""
+"""Files that no kill or second process leaves half-written, and CSV in which the user's text stays text."""
+
+from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from emo_ssl.console import say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A spreadsheet runs a cell that begins like a formula, unless a quote comes first. Numbers are left alone.
+_FORMULA = r"'*(?![+-]\d+\.?\d*$)[=+\-@\t\r]"
 
 
 @contextmanager
@@ -53,3 +62,22 @@ def exclusively(lock_file: Path, work: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    import pandas as pd  # --help should not wait for it
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
+
+    text_columns = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
+    quoted = {name: table[name].map({cell: as_text(cell) for cell in table[name].unique()}) for name in text_columns}
+    return table.assign(**quoted).rename(columns=as_text).to_csv(index=False, lineterminator="\n").encode()
+
+
+def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
+    """The table that `csv_bytes` was given; "01" and "NA" stay as they are in `text_columns`."""
+    import pandas as pd
+
+    table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False)
+    return table.assign(**{name: table[name].str.replace(f"^'(?={_FORMULA})", "", regex=True) for name in text_columns})

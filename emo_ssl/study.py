@@ -4,10 +4,10 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from pathlib import Path
 
 from emo_ssl import report
-from emo_ssl.cli.arguments import user_path
-from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.command import short_errors, user_path
 from emo_ssl.cli.overrides import quoted
 from emo_ssl.cli.studies import load_study, shipped_studies
+from emo_ssl.data.building import find_files
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
 
@@ -36,7 +36,7 @@ def main(arguments: Namespace) -> None:
     study, name = load_study(arguments.study), Path(arguments.study).stem
     cells = study.cells(arguments.overrides, arguments.only)
     for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):
-        reader.catalog()  # missing data should not have to wait for torch to load
+        find_files(reader)
 
     from emo_ssl.runner.studies import dry_run, run_study
 

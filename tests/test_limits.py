@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from emo_ssl import UserError
-from emo_ssl.cli.errors import short_errors
+from emo_ssl.cli.command import short_errors
 from emo_ssl.cli.overrides import refuse_endless_sweep
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.synthetic import Synthetic

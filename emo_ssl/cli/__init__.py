@@ -1,1 +1,1 @@
-"""What the commands share: Hydra, and errors that are short."""
+"""From a command line to validated settings. Only this folder knows Hydra, and only the commands import it."""

@@ -1,15 +1,21 @@
 """From the Hydra tree in experiments/ to a validated Experiment."""
 
+import os
 import re
+import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
-from hydra import compose, initialize_config_dir
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from emo_ssl.cli.overrides import explained_hydra_errors, quote_text
+from emo_ssl.cli.command import short_errors
+from emo_ssl.cli.overrides import explained_hydra_errors, quote_text, refuse_endless_sweep
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.runner.experiment import Budget, Experiment
 
@@ -26,14 +32,34 @@ def _for_budget(*values: Any, _root_: DictConfig) -> Any:
 OmegaConf.register_new_resolver("budget", _for_budget, replace=True)
 
 
+def launch(command: Callable[[Experiment], None]) -> None:
+    """Call `command` with the experiment that the command line describes, or with each one of a sweep."""
+    sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
+    sys.argv[1:] = [quote_text(argument, sweeping=sweeping) for argument in sys.argv[1:]]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
+
+    def job(config: DictConfig) -> None:
+        if HydraConfig.get().mode == RunMode.RUN:
+            with short_errors():  # before Hydra can add a line of its own
+                return command(to_experiment(config))
+        experiment = to_experiment(config)
+        if experiment.output_dir:
+            experiment = experiment.model_copy(update={"output_dir": experiment.output_dir / experiment.folder_name})
+        return command(experiment)
+
+    with short_errors(), explained_hydra_errors():
+        refuse_endless_sweep(sys.argv[1:])
+        hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(job)()
+
+
 def compose_experiment(*overrides: str) -> Experiment:
     """The experiment that these command-line arguments describe."""
     return to_experiment(compose_config(*overrides))
 
 
 def compose_config(*overrides: str, with_hydra: bool = False) -> DictConfig:
-    with initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
-        return compose("config", [quote_text(override) for override in overrides], return_hydra_config=with_hydra)
+    with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
+        return hydra.compose("config", list(map(quote_text, overrides)), return_hydra_config=with_hydra)
 
 
 def to_experiment(config: DictConfig) -> Experiment:

@@ -1,4 +1,4 @@
-"""Putting every recording session on one scale, using its own unlabelled signals."""
+"""Putting every session on one scale, using its own unlabelled signals."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,16 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from emo_ssl.code_digest import code_digest
 from emo_ssl.data.store import Store
-from emo_ssl.fingerprint import digest
+from emo_ssl.fingerprint import code_digest, digest
 
 Alignment = Literal["none", "zscore", "euclidean", "embedding"]
 SHRINKAGE = 1e-4  # of the mean variance, so that a flat electrode or an average reference amplifies no rounding
 
 
 def align(store: Store, alignment: Alignment, scratch_dir: Path | None = None) -> Store:
-    """zscore: each electrode (for DE, each band of it) gets mean 0 and variance 1 within a recording session.
+    """zscore: each electrode (for DE, each band of it) gets mean 0 and variance 1 within a session.
 
     euclidean: the session's covariance between electrodes becomes the identity.
     """
@@ -27,7 +26,7 @@ def align(store: Store, alignment: Alignment, scratch_dir: Path | None = None) -
     n_bands = store.preprocessing.window_rows if store.preprocessing.features == "de" else 1
     n_features = n_bands * store.rows.shape[1]
     digests, code = store.trials["digest"].to_numpy(dtype=object, copy=True), code_digest(align)
-    for trials in store.trials.groupby(store.codes["recording"]).indices.values():
+    for trials in store.trials.groupby(store.codes["session"]).indices.values():
         spans = [slice(*store.first_row[n] + span) for n in trials for span in store.trials["good"].iat[n]]
         if not spans:
             continue

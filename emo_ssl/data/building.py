@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate, takewhile
@@ -13,14 +14,14 @@ from typing import Any, BinaryIO
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
-from emo_ssl.code_digest import code_digest
 from emo_ssl.console import progress, say
-from emo_ssl.data.preparing import Record, append_trials, prepare_trial
+from emo_ssl.data.ahead import map_ahead
 from emo_ssl.data.signatures import AROUND_S, file_digest, is_short, same_signals, signature_of
 from emo_ssl.data.store import Store
+from emo_ssl.dsp.pipeline import Baseline, Prepared, preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
-from emo_ssl.fingerprint import digest
+from emo_ssl.fingerprint import code_digest, digest
 from emo_ssl.readers.base import Catalog, Reader, Source, Trial
 from emo_ssl.readers.selection import Selection
 from emo_ssl.storage import exclusively
@@ -30,10 +31,18 @@ JOURNAL = "trials.journal"  # one line per finished source: a checksum, and the 
 CHECKED = "checked"  # the state of the rows' file when all of it was last known to be right
 SAMPLED_BYTES = 2**25  # that a warm start checks, in about 10 ms
 
+Record = dict[str, Any]  # a trial's line in the store's table
+_found: dict[Reader, Selection] = {}
+
+
+def find_files(reader: Reader) -> None:
+    """Let missing data fail at once, before torch loads. The reader's next `open_store` takes what was found."""
+    _found[reader] = Selection(reader)
+
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:
     """The store of these files under these settings, which is built unless the cache holds it."""
-    selection = Selection(reader)
+    selection = _found.pop(reader, None) or Selection(reader)
     catalog = selection.catalog
     if catalog.bands:
         settled = preprocessing.for_features(catalog.sfreq, catalog.bands)
@@ -208,3 +217,54 @@ def _refuse_repeats(records: list[Record]) -> None:
             "Remove one, or cut them so that they do not overlap."
             + (f" In all, {n_repeats} trials repeat another." if n_repeats > 1 else "")
         )
+
+
+def append_trials(
+    prepare: Callable[[Trial], tuple[np.ndarray, Record]], trials: Iterable[Trial], file: BinaryIO
+) -> Iterator[Record]:
+    """Write each trial's rows, in order. Threads prepare the next ones meanwhile."""
+    # Once it has freed a block this large, glibc keeps smaller ones, and need not fault in every temporary afresh.
+    np.empty(30 * 2**20, np.uint8)
+    for rows, record in map_ahead(prepare, trials, lambda trial: trial.signal.nbytes):
+        file.write(rows.data)
+        yield record
+
+
+def prepare_trial(
+    trial: Trial, settings: Preprocessing, electrodes: Sequence[str], source: str
+) -> tuple[np.ndarray, Record]:
+    rest_sfreq = trial.baseline_sfreq or trial.sfreq
+    rest = None if trial.baseline is None else Baseline(trial.baseline, rest_sfreq, trial.baseline_context)
+    prepared = preprocess(settings, trial.signal, trial.sfreq, electrodes, rest, trial.context)
+    return prepared.rows, trial_record(trial, prepared, source)
+
+
+def trial_record(trial: Trial, prepared: Prepared, source: str) -> Record:
+    """A trial's line in the table, as JSON values."""
+    return {
+        "subject": trial.subject,
+        "session": trial.session,
+        "number": int(trial.number),
+        "stimulus": trial.stimulus or "",
+        "annotations": {
+            key: value if isinstance(value, str) else float(value) for key, value in trial.annotations.items()
+        },
+        "standard_test": None if trial.standard_test is None else bool(trial.standard_test),
+        "source": source,
+        "start_s": trial.start_s,
+        "notes": list(trial.notes),
+        "markers": dict(trial.markers),
+        "n_rows": len(prepared.rows),
+        "offset_s": prepared.offset_s,
+        "removed": prepared.removed,
+        "amplitudes": prepared.amplitudes,
+        "digest": digest(prepared.rows),
+        "signature": digest(trial.signal),  # a store on disk adds the rest, which scoring has no use for
+        "seconds": trial.signal.shape[1] / trial.sfreq,
+        "swing": prepared.swing,
+        "good": [[0, len(prepared.rows)]] if prepared.good is None else [list(span) for span in prepared.good],
+        "rejected": prepared.rejected,
+        "bad_electrodes": prepared.bad_electrodes,
+        "levels": prepared.levels,
+        "passband": trial.context.passband and [float(hz) for hz in trial.context.passband],
+    }

@@ -36,9 +36,14 @@ class Dataset:
         is_labelled = labels.codes >= 0
         labelled = losses(windows)[is_labelled]
         counts = count_by_class(labelled, labels.codes[is_labelled], labels.classes)
-        if checked:
-            require_enough(labelled, counts, store.preprocessing.max_rejected)
-            if not store.holds_ready_made_de:
-                require_one_band(labelled.query("lost < windows"), store.preprocessing)
         task = Task.of(store.electrodes, store.preprocessing, labels.classes)
-        return cls(windows, task, labels.rule, labels.codes, counts, (*store.notes, *notes_on(labelled, counts)))
+        dataset = cls(windows, task, labels.rule, labels.codes, counts, (*store.notes, *notes_on(labelled, counts)))
+        if checked:
+            dataset.require_trainable()
+        return dataset
+
+    def require_trainable(self) -> None:
+        store, labelled = self.windows.store, losses(self.windows)[self.trial_codes >= 0]
+        require_enough(labelled, self.bad_data, store.preprocessing.max_rejected)
+        if not store.holds_ready_made_de:
+            require_one_band(labelled.query("lost < windows"), store.preprocessing)

@@ -3,15 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from emo_ssl.data.dealing import Deck, Sides
 from emo_ssl.data.design import by_stimulus_class, stimulus_sets_label
+from emo_ssl.data.groups import Groups, GroupSplit
 from emo_ssl.data.split import Split
 from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.errors import UserError
@@ -19,8 +19,7 @@ from emo_ssl.settings import Component
 
 FoldCount = Annotated[int, Field(ge=2)]
 SideShare = Annotated[float, Field(gt=0, le=0.4)]
-Deal = Callable[[], Split]  # builds one fold's split
-Chosen = TypeVar("Chosen", bound="Protocol")
+MakeSplit = Callable[[], Split]
 DEFAULT_FOLDS = 5
 
 
@@ -28,13 +27,14 @@ DEFAULT_FOLDS = 5
 class Splits(Sequence[Split]):
     """Each is built when it is asked for: together they would take the windows' memory once per fold."""
 
-    deals: list[Deal]
+    protocol: "Protocol"  # that made them; never `auto`
+    makers: list[MakeSplit]
 
     def __len__(self) -> int:
-        return len(self.deals)
+        return len(self.makers)
 
     def __getitem__(self, fold: Any) -> Any:
-        return Splits(self.deals[fold]) if isinstance(fold, slice) else self.deals[fold]()
+        return Splits(self.protocol, self.makers[fold]) if isinstance(fold, slice) else self.makers[fold]()
 
 
 class Protocol(Component):
@@ -45,25 +45,8 @@ class Protocol(Component):
     transductive: bool = False
     validate_on_test: bool = False
 
-    def for_design(self, windows: Windows) -> "Protocol":
-        """The protocol that splits these windows: this one, unless it is `auto`."""
-        return self
-
-    def splits(self, windows: Windows) -> Sequence[Split]:
-        settings = windows.store.preprocessing
-        if {"clip", "window"} & set(self.held_out) and settings.stride_samples < settings.window_samples:
-            raise UserError(
-                f"{self.name()} would put overlapping windows on both sides. Set preprocessing.stride_s=null."
-            )
-        splits = Splits(list(self._deals(windows, np.random.default_rng(self.seed))))
-        for fold, split in enumerate(splits):
-            for side in ("train", "validation") if self.validation_share else ("train",):
-                if not len(getattr(split, side)):
-                    raise UserError(
-                        f"Fold {fold} of {self.name()} leaves nothing for {side}: the data are too few for it. "
-                        "Use more folds, more data or another protocol."
-                    )
-        return splits
+    @abstractmethod
+    def splits(self, windows: Windows) -> Splits: ...
 
     def leaks(self) -> list[str]:
         """Why its scores overstate what a model has learnt; empty for a leak-free protocol."""
@@ -74,10 +57,30 @@ class Protocol(Component):
             reasons.append("the best epoch is chosen on the test set")
         return reasons
 
-    @abstractmethod
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]: ...
 
-    def _split(self, windows: Windows, *sides: Sides, encoder: Sides | None = None) -> Split:
+class _Fixed(Protocol):
+    """Holds out the same units whatever the data."""
+
+    def splits(self, windows: Windows) -> Splits:
+        settings = windows.store.preprocessing
+        if {"clip", "window"} & set(self.held_out) and settings.stride_samples < settings.window_samples:
+            raise UserError(
+                f"{self.name()} would put overlapping windows on both sides. Set preprocessing.stride_s=null."
+            )
+        splits = Splits(self, list(self._folds(windows, np.random.default_rng(self.seed))))
+        for fold, split in enumerate(splits):
+            for side in ("train", "validation") if self.validation_share else ("train",):
+                if not len(getattr(split, side)):
+                    raise UserError(
+                        f"Fold {fold} of {self.name()} leaves nothing for {side}: the data are too few for it. "
+                        "Use more folds, more data or another protocol."
+                    )
+        return splits
+
+    @abstractmethod
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]: ...
+
+    def _split(self, windows: Windows, *sides: GroupSplit, encoder: GroupSplit | None = None) -> Split:
         """A window lies where all `sides` agree. Pretraining sees only what `encoder` trains on."""
         masks = _agreed(*sides)
         train, validation, test = (windows[mask] for mask in masks)
@@ -91,29 +94,29 @@ class Protocol(Component):
             validates_on_test=self.validate_on_test,
         )
 
-    def _with_validation(self, deck: Deck, test: np.ndarray, rng: np.random.Generator) -> Sides:
-        drawn = deck.draw(self.validation_share, rng, taken=test)
-        return deck.sides(test, drawn & bool(self.validation_share and not self.validate_on_test))
+    def _with_validation(self, groups: Groups, test: np.ndarray, rng: np.random.Generator) -> GroupSplit:
+        drawn = groups.draw(self.validation_share, rng, taken=test)
+        return groups.split(test, drawn & bool(self.validation_share and not self.validate_on_test))
 
 
-def _agreed(*sides: Sides) -> np.ndarray:
+def _agreed(*sides: GroupSplit) -> np.ndarray:
     return np.logical_and.reduce([each.masks() for each in sides])
 
 
-def _by_subject(windows: Windows, unit: Unit) -> Deck:
-    return Deck(windows, unit, stratify=windows.label_is_fixed_by("subject"))
+def _by_subject(windows: Windows, unit: Unit) -> Groups:
+    return Groups(windows, unit, stratify=windows.label_is_fixed_by("subject"))
 
 
-def _subjects(windows: Windows) -> Deck:
+def _subjects(windows: Windows) -> Groups:
     subjects = _by_subject(windows, "subject")
     subjects.require_three("Record more people." if subjects.stratified else "Try protocol=within_subject.")
     return subjects
 
 
-def _stimuli(windows: Windows) -> Deck:
+def _stimuli(windows: Windows) -> Groups:
     # Ratings never steer a split, so one split and one pretraining serve every target.
     classed = by_stimulus_class(windows)
-    stimuli = Deck(classed or windows, "stimulus", stratify=classed is not None)
+    stimuli = Groups(classed or windows, "stimulus", stratify=classed is not None)
     stimuli.require_three("Try protocol=subject_kfold.")
     return stimuli
 
@@ -129,15 +132,15 @@ def _count(windows: Windows, *units: Unit) -> int:
     return np.unique([trials.code(unit) for unit in units], axis=1).shape[1]
 
 
-class _RandomSplit(Protocol):
+class _RandomSplit(_Fixed):
     """One draw of the test set or, with `n_folds`, a rotation that tests everything once."""
 
     n_folds: FoldCount | None = None
     test_share: SideShare = 0.15
 
-    def _drawn(self, windows: Windows, deck: Deck, rng: np.random.Generator) -> Iterator[Deal]:
-        for test in deck.folds(self.n_folds, rng) if self.n_folds else [deck.draw(self.test_share, rng)]:
-            yield partial(self._split, windows, self._with_validation(deck, test, rng))
+    def _drawn(self, windows: Windows, groups: Groups, rng: np.random.Generator) -> Iterator[MakeSplit]:
+        for test in groups.folds(self.n_folds, rng) if self.n_folds else [groups.draw(self.test_share, rng)]:
+            yield partial(self._split, windows, self._with_validation(groups, test, rng))
 
 
 class TrialSplit(_RandomSplit):
@@ -145,7 +148,7 @@ class TrialSplit(_RandomSplit):
 
     held_out = ("stimulus", "trial")
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
         return self._drawn(windows, _stimuli(windows), rng)
 
 
@@ -154,8 +157,8 @@ class ClipSplit(_RandomSplit):
 
     held_out = ("clip",)
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
-        return self._drawn(windows, Deck(windows, "clip", stratify=False), rng)
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
+        return self._drawn(windows, Groups(windows, "clip", stratify=False), rng)
 
 
 class WindowSplit(_RandomSplit):
@@ -164,19 +167,19 @@ class WindowSplit(_RandomSplit):
     held_out = ("window",)
     per_subject: bool = False
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
         for part in _each(windows, "subject") if self.per_subject else [windows]:
-            yield from self._drawn(part, Deck(part, "window", stratify=False), rng)
+            yield from self._drawn(part, Groups(part, "window", stratify=False), rng)
 
 
-class _SubjectFolds(Protocol):
+class _SubjectFolds(_Fixed):
     """Subjects are held out with all their sessions. In natural order, subject i is tested in fold i mod k."""
 
     n_folds: FoldCount | None = None  # None: one fold per subject
     pretrain_folds: FoldCount | None = None
 
-    def _groups(self, subjects: Deck) -> list[np.ndarray]:
-        """(folds, subjects) test masks, for each group of folds that share their validation set and encoder."""
+    def _sharing(self, subjects: Groups) -> list[np.ndarray]:
+        """(folds, subjects) test masks, for each set of folds that share their validation set and encoder."""
         tests = np.array(subjects.folds(self.n_folds or len(subjects), rng=None))
         if (self.pretrain_folds or 0) > len(tests):
             raise UserError(f"protocol.pretrain_folds={self.pretrain_folds} exceeds the {len(tests)} folds. Lower it.")
@@ -187,12 +190,12 @@ class SubjectKfold(_SubjectFolds):
     held_out = ("subject",)
     n_folds: FoldCount | None = DEFAULT_FOLDS
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
         subjects = _subjects(windows)
-        for group in self._groups(subjects):
-            encoder = self._with_validation(subjects, np.logical_or.reduce(group), rng)
-            for test in group:
-                yield partial(self._split, windows, subjects.sides(test, encoder.validation), encoder=encoder)
+        for tests in self._sharing(subjects):
+            encoder = self._with_validation(subjects, np.logical_or.reduce(tests), rng)
+            for test in tests:
+                yield partial(self._split, windows, subjects.split(test, encoder.validation), encoder=encoder)
 
 
 class Loso(SubjectKfold):
@@ -214,32 +217,32 @@ class Unseen(_SubjectFolds):
     stimulus_folds: Annotated[int, Field(ge=3)] = DEFAULT_FOLDS  # fewer if a class has fewer stimuli
     every_trial: bool = False
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
         subjects, stimuli = _subjects(windows), _stimuli(windows)
         shares = stimuli.folds(min(self.stimulus_folds, stimuli.smallest_stratum), rng)
         for turn in range(len(shares) if self.every_trial else 1):
-            for number, group in enumerate(self._groups(subjects)):
+            for number, tests in enumerate(self._sharing(subjects)):
                 by_stimulus = self._with_validation(stimuli, shares[(number + turn) % len(shares)], rng)
-                encoder = self._with_validation(subjects, np.logical_or.reduce(group), rng)
-                for test in group:
-                    by_subject = subjects.sides(test, encoder.validation)
+                encoder = self._with_validation(subjects, np.logical_or.reduce(tests), rng)
+                for test in tests:
+                    by_subject = subjects.split(test, encoder.validation)
                     if _agreed(by_subject, by_stimulus)[-1].any():  # these subjects may lack these stimuli
                         yield partial(self._split, windows, by_subject, by_stimulus, encoder=encoder)
 
 
-class WithinSubject(Protocol):
+class WithinSubject(_Fixed):
     """One model per subject and session; whole trials are held out."""
 
     held_out = ("block",)
     n_folds: FoldCount | None = None  # None: the dataset's standard split, or else 5 folds
     pool_sessions: bool = False
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
         standard = windows.store.trials["standard_test"]
         use_standard = self.n_folds is None and standard.iloc[windows.trial].notna().all()
         stratify, remedy = stimulus_sets_label(windows), self._remedy(windows)
-        for part in _each(windows, "subject" if self.pool_sessions else "recording"):
-            blocks = Deck(part, "block", stratify=stratify)
+        for part in _each(windows, "subject" if self.pool_sessions else "session"):
+            blocks = Groups(part, "block", stratify=stratify)
             blocks.require_three(remedy)
             if use_standard:
                 tests = [standard.iloc[part.trial[blocks.first_window]].to_numpy(bool)]
@@ -249,38 +252,39 @@ class WithinSubject(Protocol):
                 yield partial(self._split, part, self._with_validation(blocks, test, rng))
 
     def _remedy(self, windows: Windows) -> str:
-        n_subjects, n_sessions = (len(np.unique(windows.store.codes[unit])) for unit in ("subject", "recording"))
+        n_subjects, n_sessions = (len(np.unique(windows.store.codes[unit])) for unit in ("subject", "session"))
         if n_sessions > n_subjects and not self.pool_sessions:
             return "Try protocol.pool_sessions=true."
         return "Try protocol=subject_kfold." if n_subjects >= 3 else "Record more trials, or at least 3 people."
 
 
-class CrossSession(Protocol):
-    """Each session is held out in turn; subjects are pooled. Validation takes whole recording sessions too."""
+class CrossSession(_Fixed):
+    """Each session is held out in turn; subjects are pooled. Validation takes whole sessions too."""
 
-    held_out = ("recording",)
+    held_out = ("session",)
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
-        recordings = _by_subject(windows, "recording")
-        subject, session = (windows.code(unit)[recordings.first_window] for unit in ("subject", "session"))
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
+        sessions = _by_subject(windows, "session")
+        subject, session = (windows.code(unit)[sessions.first_window] for unit in ("subject", "session_name"))
         came_back = np.bincount(subject)[subject] > 1  # anyone else would be an unseen subject, not a session
         if not came_back.any():
             raise UserError("cross_session needs subjects with several sessions; here each has one. Try protocol=loso.")
         for held in np.unique(session[came_back]):
-            yield partial(self._split, windows, self._with_validation(recordings, came_back & (session == held), rng))
+            yield partial(self._split, windows, self._with_validation(sessions, came_back & (session == held), rng))
 
 
-class TrainAll(Protocol):
+class TrainAll(_Fixed):
     """A final model that learns from everyone. On request some subjects validate (with only one, some trials)."""
 
     held_out = ("block",)
     validation_share: Annotated[float, Field(ge=0, le=0.4)] = 0
 
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
-        deck = _by_subject(windows, "subject")
-        if deck.smallest_stratum == 1:
-            deck = Deck(windows, "block", stratify=True)
-        yield partial(self._split, windows, self._with_validation(deck, np.zeros(len(deck), bool), rng))
+    def _folds(self, windows: Windows, rng: np.random.Generator) -> Iterator[MakeSplit]:
+        groups = _by_subject(windows, "subject")
+        if groups.smallest_stratum == 1:
+            groups = Groups(windows, "block", stratify=True)
+        sides = self._with_validation(groups, np.zeros(len(groups), bool), rng)
+        yield lambda: replace(self._split(windows, sides), held_out=(groups.unit,))  # inner folds hold out the same
 
 
 class Auto(Protocol):
@@ -291,24 +295,23 @@ class Auto(Protocol):
     pretrain_folds: FoldCount | None = None
     every_trial: bool = False
 
-    def for_design(self, windows: Windows) -> Protocol:
+    def splits(self, windows: Windows) -> Splits:
         n_subjects = _count(windows, "subject")
         if n_subjects < 3 and not windows.label_is_fixed_by("subject"):
             if _count(windows, "subject", "stimulus") < _count(windows, "block"):  # someone saw a stimulus twice
-                with suppress(UserError):
+                try:
                     n_folds = min(DEFAULT_FOLDS, len(_stimuli(windows)))
-                    return self._as(TrialSplit, n_folds=self.n_folds or n_folds)
-            return self._as(WithinSubject, pool_sessions=True)
+                except UserError:
+                    pass  # too few stimuli to hold any out
+                else:
+                    return self._as(TrialSplit, n_folds=self.n_folds or n_folds).splits(windows)
+            return self._as(WithinSubject, pool_sessions=True).splits(windows)
         n_folds = self.n_folds or max(2, min(DEFAULT_FOLDS, n_subjects))
         # Stimuli that no two people share are held out with their subject.
         if _count(windows, "stimulus") < _count(windows, "subject", "stimulus"):
             with suppress(UserError):
-                (unseen := self._as(Unseen, n_folds=n_folds)).splits(windows)
-                return unseen
-        return self._as(SubjectKfold, n_folds=n_folds)
+                return self._as(Unseen, n_folds=n_folds).splits(windows)
+        return self._as(SubjectKfold, n_folds=n_folds).splits(windows)
 
-    def _as(self, protocol: type[Chosen], **settings: Any) -> Chosen:
+    def _as(self, protocol: type[Protocol], **settings: Any) -> Protocol:
         return protocol(**{key: value for key, value in self if key in protocol.model_fields} | settings)
-
-    def _deals(self, windows: Windows, rng: np.random.Generator) -> Iterator[Deal]:
-        return self.for_design(windows)._deals(windows, rng)

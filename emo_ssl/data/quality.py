@@ -1,19 +1,24 @@
 """Measurements that show whether a store holds plausible EEG, taken one trial at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import scipy
 
 from emo_ssl.console import progress
 from emo_ssl.data.store import Store
+from emo_ssl.dsp.electrodes import distances, label
 from emo_ssl.dsp.pipeline import SILENT_MICROVOLTS
 
 EXCERPT_S = 30  # from the middle of each trial of signals; DE is small enough to take whole
 CORRELATION_HZ = (4, 30)  # drift, blinks and mains say little about who neighbours whom
 FLAT_RATIO, NOISY_RATIO = 0.05, 5.0  # of an electrode's amplitude to that of its trial's median electrode
+N_NEIGHBOURS = 3
+MIN_ELECTRODES = 12  # with fewer, even the nearest lie too far apart to correlate
+STRAY_GAP = 0.4  # an electrode is out of place if it correlates this much better with others than with its neighbours
+MIN_CORRELATION = 0.1  # below this, neighbours are as good as unrelated
 
 Fault = Literal["flat", "noisy"]
 
@@ -121,3 +126,48 @@ class _RunningMean:
 
     def value(self) -> np.ndarray:
         return self._total / np.where(self._count > 0, self._count, np.nan)
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Whether rows carry the right electrode names: on a real head, neighbours correlate best.
+
+    The arrays are (electrodes,): each one's mean correlation with three others.
+    """
+
+    electrodes: tuple[str, ...]
+    nearest: np.ndarray  # with those nearest on the scalp
+    best: np.ndarray  # with those that it resembles most, wherever they lie
+
+    @classmethod
+    def of(cls, correlation: np.ndarray, names: Sequence[str | None]) -> Self | None:
+        """Leaves out rows without a name or a signal. None if too few remain."""
+        usable = [row for row, name in enumerate(names) if name and np.isfinite(correlation[row, row])]
+        if len(usable) < MIN_ELECTRODES:
+            return None
+        electrodes = tuple(str(names[row]) for row in usable)
+        others = np.nan_to_num(correlation[np.ix_(usable, usable)])
+        np.fill_diagonal(others, -1)
+        by_distance = distances(electrodes, electrodes).argsort(axis=1, kind="stable")
+        nearest = np.take_along_axis(others, by_distance[:, 1 : N_NEIGHBOURS + 1], axis=1)
+        return cls(electrodes, nearest.mean(axis=1), np.sort(others)[:, -N_NEIGHBOURS:].mean(axis=1))
+
+    @property
+    def strays(self) -> list[str]:
+        """The electrodes that resemble others more than their neighbours, the worst first."""
+        gaps = self.best - self.nearest
+        return [label(self.electrodes[row]) for row in np.argsort(-gaps) if gaps[row] > STRAY_GAP]
+
+    @property
+    def are_related(self) -> bool:
+        return bool(self.nearest.mean() >= MIN_CORRELATION)
+
+
+def compare_readings(correlation: np.ndarray, readings: Mapping[str, Sequence[str | None]]) -> dict[str, float]:
+    """The neighbours' mean correlation under each way of naming the rows, on the rows that all of them keep."""
+    shared = [all(names) for names in zip(*readings.values(), strict=True)]
+    checks = {
+        reading: Neighbours.of(correlation, [name if kept else None for name, kept in zip(names, shared, strict=True)])
+        for reading, names in readings.items()
+    }
+    return {reading: float(check.nearest.mean()) for reading, check in checks.items() if check}

@@ -49,17 +49,17 @@ class StimulusGroups(Sampler):
         for _ in range(max(1, present.shape[1] // self.clips)):
             viewers = rng.permutation(np.flatnonzero(present[:, turn.argmin()]))
             one_session_each = np.sort(np.unique(subject_of[viewers], return_index=True)[1])
-            recordings = viewers[one_session_each[: self.subjects]]
+            sessions = viewers[one_session_each[: self.subjects]]
             # Where trials are missing these people may have too few unused clips, and see some again.
-            common = np.flatnonzero(present[recordings].all(axis=0))
+            common = np.flatnonzero(present[sessions].all(axis=0))
             clips = common[np.argsort(turn[common])[: self.clips]]
             turn[clips] += len(turn)
-            steps.append(window_at[recordings][:, clips].T)
+            steps.append(window_at[sessions][:, clips].T)
         return steps
 
 
 def clip_table(windows: Windows, min_subjects: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The window, or -1, at (recordings, clips) for clips that enough people saw; and (recordings,) subjects."""
+    """The window, or -1, at (sessions, clips) for clips that enough people saw; and (sessions,) subjects."""
     subject = windows.code("subject")
     clip = np.unique(windows.code("clip"), return_inverse=True)[1]
     stride = subject.max(initial=0) + 1
@@ -72,7 +72,7 @@ def clip_table(windows: Windows, min_subjects: int, rng: np.random.Generator) ->
         )
     # Shuffled, so that a stimulus which one session repeats is served by another repeat each epoch.
     usable = rng.permutation(np.flatnonzero(n_viewers[clip] >= min_subjects))
-    _, first, row = np.unique(windows.code("recording")[usable], return_index=True, return_inverse=True)
+    _, first, row = np.unique(windows.code("session")[usable], return_index=True, return_inverse=True)
     column = np.unique(clip[usable], return_inverse=True)[1]
     window_at = np.full((row.max() + 1, column.max() + 1), -1)
     window_at[row, column] = usable

@@ -1,11 +1,12 @@
 """A split, and the guard that checks it before every fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
 
 import numpy as np
 
+from emo_ssl.data.groups import inner_folds
 from emo_ssl.data.signatures import same_signals
 from emo_ssl.data.windows import UNLABELLED, Unit, Windows
 
@@ -31,6 +32,22 @@ class Split:
             return windows
         withheld = [self.test] if self.validates_on_test else [self.validation, self.test]
         return Windows.join([windows, *(side.without_labels() for side in withheld)])
+
+    def inner(self, n_folds: int = 3) -> list["Split"]:
+        """Folds of the training side, for choosing settings. Each holds out its `test` as this split does its own.
+
+        They keep the validation side for early stopping. If the training side is too small to divide, the one fold
+        tests on the validation side; without that, there is none. This split's test windows are in none of them.
+        """
+        own = replace(self, pretrain_mask=None)
+        splits = []
+        for in_train, in_test in inner_folds(self.train, self.held_out, n_folds):
+            train, test = self.train[in_train], self.train[in_test]
+            validation = test if self.validates_on_test else self.validation
+            splits.append(replace(own, train=train, validation=validation, test=test))
+        if not splits and not self.validates_on_test and len(test := self.validation.labelled()):
+            return [replace(own, test=test, validates_on_test=True)]
+        return splits
 
     def guard(self, train: Windows, validation: Windows, *, pretraining: bool = False) -> None:
         """Check the windows that are about to be fitted on against each other and against the test set."""

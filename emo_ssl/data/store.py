@@ -119,15 +119,15 @@ class Store:
 
     @cached_property
     def codes(self) -> dict[str, np.ndarray]:
-        """(trials,) integers that are equal for the same subject, session, recording, stimulus or signal."""
+        """(trials,) integers that are equal for the same subject, session, session's name, stimulus or signal."""
         trials = self.trials
         # A trial that names no stimulus shares it with no other.
         stimulus = np.where(trials["stimulus"] == "", len(trials) + trials.index, _natural_codes(trials["stimulus"]))
         subject, session = _natural_codes(trials["subject"]), _natural_codes(trials["session"])
         return {
             "subject": subject,
-            "session": session,
-            "recording": np.unique(subject * len(trials) + session, return_inverse=True)[1],
+            "session_name": session,
+            "session": np.unique(subject * len(trials) + session, return_inverse=True)[1],
             "stimulus": np.unique(stimulus, return_inverse=True)[1],
             "signal": np.array([int(hex_digits, 16) for hex_digits in trials["digest"]], dtype=np.uint64),
         }

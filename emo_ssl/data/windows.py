@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 UNLABELLED = -1
 FEWEST_PER_CLASS = 3  # units, to train, validate and test
 ADJOINING_S = 10  # trials adjoin across a gap up to this long, or up to their own length
-Unit = Literal["subject", "session", "recording", "stimulus", "block", "trial", "clip", "window"]
-"""What windows can have in common. A recording is one subject's session; a clip is one moment of a stimulus.
+Unit = Literal["subject", "session", "session_name", "stimulus", "block", "trial", "clip", "window"]
+"""What windows can have in common. A session is one subject's, whereas its name, such as "2", may be everyone's.
 
+A clip is one moment of a stimulus.
 A block is a trial, or adjoining trials of one file that share their label and have no stimuli of their own.
 Where a session has enough files, each file of one label is a block.
 """
@@ -146,7 +147,7 @@ class Windows:
 
     def digest(self) -> str:
         """Identifies all that a stage can see of these windows."""
-        codes = [self.store.codes[unit][self.trial] for unit in ("signal", "subject", "recording", "stimulus")]
+        codes = [self.store.codes[unit][self.trial] for unit in ("signal", "subject", "session", "stimulus")]
         return digest(*codes, self.start, self.label, self.length, self.store.columns)
 
 

@@ -6,8 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from emo_ssl.csv_files import csv_bytes
-from emo_ssl.storage import write_file, write_json
+from emo_ssl.storage import csv_bytes, write_file, write_json
 
 FORMAT_VERSION = 1
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"

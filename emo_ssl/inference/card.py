@@ -56,7 +56,7 @@ class Card(Settings):
             longest_trial_s=trials["seconds"].max(),
             swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
             trained_on=tuple(sorted({*seen_before, *trials["signature"]})),
-            session_classes=int(np.median((class_counts(split.train, "recording") > 0).sum(axis=1))),
+            session_classes=int(np.median((class_counts(split.train, "session") > 0).sum(axis=1))),
             bandwidth=None if store.holds_ready_made_de else Bandwidth.of(store.trials, store.preprocessing),
             origin=origin or {},
         )

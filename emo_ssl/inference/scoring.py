@@ -10,8 +10,8 @@ import pandas as pd
 
 from emo_ssl.console import progress
 from emo_ssl.data.alignment import align
+from emo_ssl.data.building import Record, append_trials, prepare_trial
 from emo_ssl.data.passband import Bandwidth, used_hz
-from emo_ssl.data.preparing import Record, append_trials, prepare_trial
 from emo_ssl.data.quality import NOISY_RATIO, are_noisy
 from emo_ssl.data.rejection import bad_electrodes, causes, losses
 from emo_ssl.data.store import Store
@@ -62,7 +62,7 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
     seconds = usable["seconds"] * (1 - usable["lost"] / usable["windows"])
     notes += check_adaptation(card, [trials[n] for n in usable.index], seconds.tolist())
     windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
-    inputs = network.inputs(windows[np.argsort(windows.code("recording"), kind="stable")])
+    inputs = network.inputs(windows[np.argsort(windows.code("session"), kind="stable")])
     inputs = inputs.in_store_order()
 
     names = ["recording", "subject", "session"] if any(trial.subject for trial in trials) else ["recording"]

@@ -25,7 +25,7 @@ class SessionEmbedding(Transform):
         """The trained stage keeps its own input scaling."""
 
     def forward(self, windows: Windows) -> Tensor:
-        embedding, recording = map_windows(self.trained.embed, windows, self), windows.code("recording")
+        embedding, recording = map_windows(self.trained.embed, windows, self), windows.code("session")
         for session in (torch.from_numpy(recording == each) for each in np.unique(recording)):
             variance, mean = torch.var_mean(embedding[session], dim=0, correction=0)
             embedding[session] = (embedding[session] - mean) / (

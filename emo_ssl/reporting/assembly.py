@@ -14,7 +14,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emo_ssl import __version__
 from emo_ssl.console import progress
-from emo_ssl.csv_files import csv_bytes
 from emo_ssl.evaluation.probes import Probe, probe_embedding
 from emo_ssl.outputs import Outputs
 from emo_ssl.reporting import latex, markdown
@@ -26,6 +25,7 @@ from emo_ssl.reporting.marks import in_order
 from emo_ssl.reporting.runs import Run, Unusable, reading
 from emo_ssl.reporting.studies import Entry, Study
 from emo_ssl.reporting.tables import Table, score_record, study_tables
+from emo_ssl.storage import csv_bytes
 
 PAGE = "index.html"
 _RUN_FIGURES = {

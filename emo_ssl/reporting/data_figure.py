@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.neighbours import Neighbours
-from emo_ssl.data.quality import Quality
+from emo_ssl.data.quality import Neighbours, Quality
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.electrodes import distances
 from emo_ssl.reporting.figures.style import paper_style

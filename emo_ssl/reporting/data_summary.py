@@ -11,8 +11,7 @@ from rich.table import Table
 
 from emo_ssl.console import console, say
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.neighbours import MIN_ELECTRODES, Neighbours, compare_readings
-from emo_ssl.data.quality import Quality
+from emo_ssl.data.quality import MIN_ELECTRODES, Neighbours, Quality, compare_readings
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.electrodes import label
 from emo_ssl.names import listing
@@ -42,11 +41,11 @@ def show_quality(store: Store, quality: Quality, readings: Mapping[str, Sequence
 def _show_size(name: str, dataset: Dataset) -> None:
     store = dataset.windows.store
     settings, seconds = store.preprocessing, store.trials["n_rows"] * store.preprocessing.seconds_per_row
-    counts = {unit: len(np.unique(store.codes[unit])) for unit in ("subject", "recording")}
+    counts = {unit: len(np.unique(store.codes[unit])) for unit in ("subject", "session")}
     lengths = " to ".join(dict.fromkeys(f"{length:.0f}" for length in (seconds.min(), seconds.max())))
     content = f"DE in {_count(len(settings.bands), 'band')}" if settings.features == "de" else f"{settings.rate:g} Hz"
     say(
-        f"{name}: {_count(counts['subject'], 'subject')}, {_count(counts['recording'], 'session')}, "
+        f"{name}: {_count(counts['subject'], 'subject')}, {_count(counts['session'], 'session')}, "
         f"{_count(len(seconds), 'trial')} of {lengths} s, {seconds.sum() / 3600:.2f} hours",
         style="bold",
     )

@@ -13,14 +13,13 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from emo_ssl.csv_files import read_csv
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.predictions import TEXT_COLUMNS
 from emo_ssl.evaluation.results import FORMAT_VERSION, HISTORY, PREDICTIONS, RESULTS, Level, Results
 from emo_ssl.evaluation.statistics import Tally
 from emo_ssl.fingerprint import digest
 from emo_ssl.reporting.marks import Mark, marks_of
-from emo_ssl.storage import read_json
+from emo_ssl.storage import read_csv, read_json
 
 History = dict[str, list[dict[str, float]]]  # each stage's epochs
 _HOLD_OUT_SUBJECTS = ("loso", "subject_kfold", "cross_dataset")

@@ -9,7 +9,6 @@ import pandas as pd
 import wandb
 from PIL import Image
 
-from emo_ssl.csv_files import read_csv
 from emo_ssl.evaluation.predictions import TEXT_COLUMNS
 from emo_ssl.evaluation.results import PREDICTIONS
 from emo_ssl.reporting.figures import of_model, of_run
@@ -18,6 +17,7 @@ from emo_ssl.reporting.marks import words
 from emo_ssl.reporting.runs import Run
 from emo_ssl.reporting.tables import score_record
 from emo_ssl.reporting.terminal import METRIC_NAMES
+from emo_ssl.storage import read_csv
 
 _FIGURES = (of_run.subjects, of_run.confusion, of_run.training, of_model.scalp, of_model.poincare)  # t-SNE is slow
 

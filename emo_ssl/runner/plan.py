@@ -11,7 +11,7 @@ import torch
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.dealing import Deck
+from emo_ssl.data.groups import Groups
 from emo_ssl.data.labels import apply_control, limit_labels
 from emo_ssl.data.loader import Loader, TrainingLoader
 from emo_ssl.data.signatures import same_files, same_signals
@@ -62,12 +62,14 @@ class Plan:
         self.store = self._open_store(experiment.data, preprocessing)
         cap = saved.card.network_electrodes if saved else self.store.electrodes
         dataset = Dataset.of(experiment.data, self.store.as_cap(cap))
-        self.protocol = experiment.protocol.for_design(dataset.windows)  # a control shares its run's protocol
+        splits = experiment.protocol.splits(dataset.windows)
+        self.protocol = splits.protocol  # a control shares its run's protocol
         windows = apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
         self.dataset = replace(dataset, windows=windows)
         self.inherited = seen_by(saved, windows) if saved else windows[:0]  # what a saved encoder was trained on
         self.source = self._open_source()
-        splits = self.protocol.splits(self.dataset.windows)
+        if experiment.control != "none":
+            splits = self.protocol.splits(windows)
         self.n_folds = len(splits)
         chosen = experiment.folds or range(self.n_folds)
         if max(chosen) >= self.n_folds:
@@ -175,7 +177,7 @@ class Plan:
                 f"and {self.store.describe_trial(shared[1])}. Take them out of one, or choose a source that differs."
             )
         dataset = Dataset.of(experiment.source, store.as_cap(self.store.electrodes))
-        subjects = Deck(dataset.windows, "subject", stratify=False)
+        subjects = Groups(dataset.windows, "subject", stratify=False)
         validating = subjects.draw(
             experiment.protocol.validation_share, np.random.default_rng(experiment.protocol.seed)
         )

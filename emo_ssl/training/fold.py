@@ -102,4 +102,4 @@ def _in_streams(windows: Windows, seed: int | None) -> Windows:
     """Recording by recording, with its trials as numbered or, given a seed, in an order of its own."""
     trials = windows.store.trials
     rank = trials["number"].to_numpy() if seed is None else np.random.default_rng(seed).permutation(len(trials))
-    return windows[np.lexsort((windows.start, rank[windows.trial], windows.code("recording")))]
+    return windows[np.lexsort((windows.start, rank[windows.trial], windows.code("session")))]

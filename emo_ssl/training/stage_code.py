@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from emo_ssl.code_digest import PACKAGE, code_digest
+from emo_ssl.fingerprint import PACKAGE, code_digest
 from emo_ssl.methods.base import Stage
 from emo_ssl.settings import Settings
 

@@ -19,7 +19,7 @@ from emo_ssl.methods.base import Method, PretrainedMethod, Stage, Training
 from emo_ssl.methods.modules import Encoder, encoder_of
 
 # What any stretch of a file gives away, and the columns that name it.
-_PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "recording": ["subject", "session"]}
+_PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "session": ["subject", "session"]}
 
 
 def preprocessing_for(saved: Model, wanted: Preprocessing) -> Preprocessing:
@@ -84,7 +84,7 @@ def _uniform_in_file(trials: pd.DataFrame, columns: list[str]) -> np.ndarray:
 
 
 def _seen_before(store: Store, trial: int, unit: str) -> UserError:
-    unit = {"block": "trial", "recording": "session"}.get(unit, unit)
+    unit = "trial" if unit == "block" else unit
     return UserError(
         f"The saved encoder was trained on {store.trials['source'].iat[trial]}, or on a copy of it, and this run would "
         f"test it on the same {unit}. Use other recordings, the fold that held them out, or protocol=train_all."

@@ -48,7 +48,7 @@ def test_an_embedding_is_standardised_within_each_session(run, experiment):
     results, folder = run(*settings)
     test = Plan(experiment(*settings)).folds[0].full_split.test
     features, entropy = Model.load(folder).network.inputs(test).features, gather(test, np.arange(len(test))).numpy()
-    for session in (test.code("recording") == each for each in set(test.code("recording"))):
+    for session in (test.code("session") == each for each in set(test.code("session"))):
         np.testing.assert_allclose(features[session], stats.zscore(entropy[session]).reshape(-1, 70), atol=0.05)
     assert (results["adaptation"], results["leaky"]) == ("unlabelled", False)
 

@@ -9,6 +9,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from emo_ssl.data import protocols
+from emo_ssl.data.labels import limit_labels
 from emo_ssl.data.split import LeakError
 from emo_ssl.data.windows import UNLABELLED, Windows
 from emo_ssl.errors import UserError
@@ -116,9 +117,8 @@ def unnamed(subject, number):
 )
 def test_auto_holds_out_all_that_the_design_allows(layout, chosen, n_folds):
     windows = design(**layout)
-    assert protocols.Auto().for_design(windows).name() == chosen
+    assert protocols.Auto().splits(windows).protocol.name() == chosen
     assert len(protocols.Auto().splits(windows)) == n_folds
-    assert protocols.Loso().for_design(windows) == protocols.Loso()
 
 
 @pytest.mark.parametrize("stimuli", [4, 12])
@@ -218,3 +218,33 @@ def test_the_guard_catches_a_shared_subject_and_shared_samples():
 def test_too_few_data_are_refused_with_the_reason(protocol, windows, cause):
     with pytest.raises(UserError, match=cause):
         protocol.splits(windows)
+
+
+@pytest.mark.parametrize("protocol", HELD_OUT, ids=lambda protocol: protocol.name())
+@settings(max_examples=6)
+@given(designs, st.sampled_from([1, 0.2]), st.sampled_from(["window", "trial"]))
+def test_inner_folds_hold_out_what_the_protocol_does_and_never_touch_its_test_set(protocol, windows, fraction, unit):
+    outer = limit_labels(splits_or_reject(protocol, windows)[0], fraction, unit, seed=0)
+    folds = outer.inner()
+    assert 1 <= len(folds) <= 3
+    for fold in folds:
+        assert len(fold.test) and UNLABELLED not in fold.test.label
+        assert set(fold.train.label) >= set(outer.train.labelled().label)
+        for side in (fold.train, fold.validation, fold.test):
+            assert samples_of(side) <= samples_of(outer.train) | samples_of(outer.validation)
+        for columns in HELD_OUT[protocol]:
+            assert not values_of(fold.train, *columns) & values_of(fold.test, *columns)
+
+
+def test_inner_folds_test_each_training_subject_once_even_where_the_protocol_has_no_test_set():
+    for protocol in (protocols.Loso(), protocols.Loso(validate_on_test=True), protocols.TrainAll()):
+        outer = protocol.splits(design(subjects=9))[0]
+        tested = [subject for fold in outer.inner() for subject in values_of(fold.test, "subject")]
+        assert sorted(tested) == sorted(values_of(outer.train, "subject"))
+        assert not any(samples_of(fold.validation) & samples_of(outer.test) for fold in outer.inner())
+
+
+def test_a_training_side_with_one_stimulus_of_each_class_is_scored_on_the_validation_side():
+    outer = protocols.Unseen().splits(design(stimuli=9, classes=3))[0]
+    (fold,) = outer.inner()
+    assert samples_of(fold.train) == samples_of(outer.train) and samples_of(fold.test) == samples_of(outer.validation)

@@ -5,10 +5,8 @@ import numpy as np
 import pytest
 from scipy import signal as scipy_signal
 
-from emo_ssl.data.building import open_store
-from emo_ssl.data.neighbours import Neighbours, compare_readings
-from emo_ssl.data.preparing import trial_record
-from emo_ssl.data.quality import measure
+from emo_ssl.data.building import open_store, trial_record
+from emo_ssl.data.quality import Neighbours, compare_readings, measure
 from emo_ssl.data.store import Store
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.pipeline import preprocess

@@ -56,7 +56,7 @@ def test_predictions_follow_from_the_plain_steps_in_the_recorded_order(trained):
     model, split, predictions = trained
     test, entropy = in_order_of(predictions, split.test), model.network.transforms[0]
     train_features, features = (entropy(side).double().numpy() for side in (split.train, test))
-    raw, recording, each_last = features.copy(), test.code("recording"), model.card.method.trial_order == "each_last"
+    raw, recording, each_last = features.copy(), test.code("session"), model.card.method.trial_order == "each_last"
     for trial in np.unique(test.trial):
         own = np.flatnonzero(test.trial == trial)
         before = np.flatnonzero((recording == recording[own[0]]) & (test.trial != trial))
@@ -77,7 +77,7 @@ def test_each_recording_has_its_own_trial_order(trained):
 def test_features_depend_on_neither_the_batch_size_nor_other_recordings(trained, monkeypatch):
     model, split, _ = trained
     together = model.network.inputs(split.test).features
-    last = split.test.code("recording") == split.test.code("recording")[-1]
+    last = split.test.code("session") == split.test.code("session")[-1]
     monkeypatch.setattr(loader, "EVALUATION_BATCH_VALUES", 1)
     np.testing.assert_allclose(model.network.inputs(split.test[last]).features, together[last], atol=1e-4)
 

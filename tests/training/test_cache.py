@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from emo_ssl import code_digest as code
-from emo_ssl.code_digest import code_digest
+from emo_ssl import fingerprint as code
+from emo_ssl.fingerprint import code_digest
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training import callbacks
 from tests import layouts

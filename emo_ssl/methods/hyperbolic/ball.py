@@ -24,7 +24,7 @@ def ball_points(backbone: Backbone, ball: Ball, settings: PretrainSettings, wind
         windows, start=windows.start - (windows.first_row + length - stop_row).clip(min=0), length=length, features=None
     )
     points = np.zeros((len(windows), backbone.n_features), np.float32)
-    recording = np.where(stop_row - first_row >= length, windows.code("recording"), -1)
+    recording = np.where(stop_row - first_row >= length, windows.code("session"), -1)
     for members in (np.flatnonzero(recording == each) for each in np.unique(recording[recording >= 0])):
         n_batches = max(1, len(members) // settings.clips)
         for index in (members[first::n_batches] for first in range(n_batches)):

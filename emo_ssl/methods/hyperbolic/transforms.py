@@ -50,7 +50,7 @@ class RunningNorm(Transform):
 
     def forward(self, windows: Windows) -> Tensor:
         standardized = map_windows(self.standardize, windows, self).numpy()
-        streams = _runs(windows.code("recording"))
+        streams = _runs(windows.code("session"))
         return _joined(self._adapt(standardized[stream], windows.trial[stream]) for stream in streams)
 
     def _adapt(self, stream: np.ndarray, trial: np.ndarray) -> np.ndarray:

@@ -1,11 +1,16 @@
-"""How a command ends when something is wrong: a few lines, and no traceback."""
+"""What all commands share: paths as typed, and errors of a few lines with no traceback."""
 
 import io
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from emo_ssl.errors import UserError
+
+
+def user_path(text: str) -> Path:
+    return Path(text).expanduser()
 
 
 @contextmanager
