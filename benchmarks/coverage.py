@@ -13,10 +13,9 @@ from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.gathering import gather
 from emo_ssl.data.labels import apply_control
 from emo_ssl.data.protocols import Loso, SubjectKfold, Unseen
-from emo_ssl.evaluation.paired import paired_difference
-from emo_ssl.evaluation.statistics import Tally, accuracy_interval
+from emo_ssl.evaluation.statistics import Tally, accuracy_interval, paired_difference
 from emo_ssl.readers.recordings import Recording
-from emo_ssl.reporting.comparison import Pair
+from emo_ssl.reporting.comparisons import Pair
 
 HEADER = "| Protocol | A random label per | Coverage | False verdicts | Mean width |\n|---|---|--:|--:|--:|"
 UNSEEN = {"`unseen`": Unseen(n_folds=5), "`unseen`, `every_trial`": Unseen(n_folds=5, every_trial=True)}

@@ -72,7 +72,7 @@ def predict(arguments: Namespace) -> None:
         np.save(array := BytesIO(), prediction.embeddings)
         files["embeddings"] = array.getvalue()
     if arguments.timeline:
-        from emo_ssl.reporting.timeline import timeline
+        from emo_ssl.reporting.model_figures import timeline
 
         kind = arguments.timeline.suffix[1:].lower()
         files["timeline"] = timeline(prediction.windows, model.card.classes, model.card.preprocessing.window_s, kind)

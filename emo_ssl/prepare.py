@@ -30,9 +30,8 @@ def prepare(experiment: Experiment) -> None:
 
 def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
     # --help should not wait for pandas and matplotlib.
-    from emo_ssl.reporting.data_figure import data_figure_png
-    from emo_ssl.reporting.data_summary import show_contents, show_quality
-    from emo_ssl.reporting.files import file_table
+    from emo_ssl.cli.data_figure import data_figure_png
+    from emo_ssl.cli.data_summary import file_table, show_contents, show_quality
     from emo_ssl.storage import csv_bytes
 
     dataset = Dataset.of(reader, store, checked=False)

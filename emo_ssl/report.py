@@ -23,12 +23,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--details needs 0 or more")
 
     with short_errors():
-        from emo_ssl.reporting.assembly import PAGE, write_report  # --help should not wait for matplotlib
+        from emo_ssl.reporting.page import PAGE, write_report  # --help should not wait for matplotlib
+        from emo_ssl.runner.published import published_for
 
-        findings = write_report(options.runs, options.out, detailed_runs=options.details, probe_all=options.probes)
-        for folder, reason in findings.problems:
+        found = write_report(
+            options.runs, options.out, published_for, detailed_runs=options.details, probe_all=options.probes
+        )
+        for folder, reason in found.problems:
             say(f"{folder}: {reason}", style="yellow")
-        say(f"Finished runs: {sum(map(bool, findings.runs.values()))}\nReport: {options.out / PAGE}")
+        say(f"Finished runs: {sum(map(bool, found.runs.values()))}\nReport: {options.out / PAGE}")
 
 
 if __name__ == "__main__":

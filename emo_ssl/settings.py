@@ -12,6 +12,8 @@ from emo_ssl.errors import did_you_mean
 
 Share = Annotated[float, Field(ge=0, le=1)]
 TARGET = "_target_"
+# These keys say where a run happens and who is told, not what it computes.
+INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator", "launcher", "compile", "data_on_device"}
 
 
 class Settings(BaseModel):

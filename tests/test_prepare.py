@@ -13,7 +13,7 @@ from emo_ssl.data.building import open_store
 from emo_ssl.dsp import caps
 from emo_ssl.errors import UserError
 from emo_ssl.prepare import prepare
-from emo_ssl.reporting.scalp import draw_scalp_map
+from emo_ssl.reporting.drawing import draw_scalp_map
 from tests import layouts
 from tests.data.test_bad_data import eeg, raw_of
 from tests.dsp.heads import Head

@@ -32,7 +32,7 @@ def test_a_sweep_over_deaps_targets_runs_quietly_and_pretrains_once(tmp_path):
         tmp_path, "-m", "experiment=gscl_deap", f"data.root={root}", "budget=smoke", "data.target=valence,quadrant"
     )
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Chance" in done.stdout and "Training majority" in done.stdout
+    assert "Chance" in done.stdout and "Majority class" in done.stdout
     results = [json.loads(path.read_bytes()) for path in tmp_path.glob("runs/gscl_deap-*/results.json")]
     assert sorted(len(each["classes"]) for each in results) == [2, 4]
     assert len(list(tmp_path.glob("cache/stages/pretrain-*"))) == 1

@@ -1,18 +1,48 @@
-"""A finished run on disk: results.json and predictions.csv."""
+"""A finished run on disk: predictions.csv, from which every reported number follows, and results.json."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from emo_ssl.data.windows import Windows
+from emo_ssl.errors import UserError
 from emo_ssl.storage import csv_bytes, write_file, write_json
 
+TEXT_COLUMNS = ("subject", "session", "stimulus", "label", "predicted")
+_ONE_TRIAL = ["seed", "fold", "subject", "session", "trial", "stimulus", "label"]
 FORMAT_VERSION = 1
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"
 HISTORY = "history.json"  # beside each model
 MANIFEST = "run.json"  # present from the start, so it also marks a run that has not finished
 STUDY, STUDY_FORMAT_VERSION = "study.json", 1  # in the folder above a study's runs
+
+
+def probability_columns(probabilities: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
+    """(rows, classes) -> `predicted` and one `p_<class>` column per class."""
+    if not np.isfinite(probabilities).all():
+        raise UserError("The model's output is not finite. Look for extreme amplitudes with python -m emo_ssl.prepare.")
+    table = pd.DataFrame(probabilities, columns=[f"p_{name}" for name in classes])
+    table.insert(0, "predicted", np.array(classes)[probabilities.argmax(axis=1)])
+    return table
+
+
+def prediction_table(
+    seed: int, fold: int, test: Windows, probabilities: np.ndarray, classes: Sequence[str]
+) -> pd.DataFrame:
+    table = test.table().assign(label=np.array(classes)[test.label]).join(probability_columns(probabilities, classes))
+    table.insert(0, "seed", seed)
+    table.insert(1, "fold", fold)
+    return table
+
+
+def by_trial(predictions: pd.DataFrame, classes: Sequence[str], keys: Sequence[str] = _ONE_TRIAL) -> pd.DataFrame:
+    """One row per trial, predicted from the mean of its windows' probabilities."""
+    means = predictions.groupby(list(keys), sort=False)[[f"p_{name}" for name in classes]].mean()
+    return means.index.to_frame(index=False).join(probability_columns(means.to_numpy(), classes))
 
 
 def save_results(folder: Path, results: dict[str, Any], predictions: pd.DataFrame) -> dict[str, Any]:
@@ -35,7 +65,9 @@ class Scores(_Part):
     mean_iou: float
 
 
-class Floors(_Part):
+class Baselines(_Part):
+    """The accuracies that need no EEG."""
+
     chance: float
     majority: float
     subject_majority: float | None
@@ -48,7 +80,7 @@ class Floors(_Part):
 
 class Level(Scores):
     n: int
-    floors: Floors
+    baselines: Baselines = Field(alias="floors")
     interval95: tuple[float, float] | None
     subject_sd: float | None
     seed_sd: float | None
@@ -111,3 +143,14 @@ class Results(Disclosure):
     data: Data
     versions: dict[str, str]
     metrics: Metrics
+
+
+class Published(NamedTuple):
+    """A paper's accuracy, with the command-line settings that reproduce its conditions."""
+
+    method: str
+    dataset: str
+    target: str
+    settings: str
+    percent: float
+    source: str

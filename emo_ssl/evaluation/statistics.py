@@ -1,6 +1,6 @@
-"""Uncertainty. The unit is the subject, never the window: windows of one person are not independent."""
+"""Intervals and paired tests. The unit is the subject, never the window: one person's windows are not independent."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -88,3 +88,32 @@ def accuracy_interval(table: pd.DataFrame, results: Mapping[str, Any]) -> list[f
     """The 95 % interval for a run's predictions.csv and results.json; None for a single subject."""
     estimate = Tally.of(table, results).estimate()
     return estimate.interval95(lowest=0.0) if estimate else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    accuracy: float
+    interval95: list[float] | None  # None, like `p`, for a single subject
+    p: float | None
+    subjects: int
+    subjects_better: int
+
+
+def paired_difference(tally: Tally, reference: Tally) -> Difference:
+    if not (tally.total > 0).equals(reference.total > 0):
+        raise ValueError("Only runs that tested the same subjects on the same stimuli can be paired.")
+    gain = tally.estimate(minus=reference)
+    return Difference(
+        accuracy=tally.accuracy - reference.accuracy,
+        interval95=gain.interval95(lowest=-1.0) if gain else None,
+        p=gain.p if gain else None,
+        subjects=len(tally.total),
+        subjects_better=int((tally.by_subject > reference.by_subject).sum()),
+    )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted p-values, in the order given."""
+    order = np.argsort(p_values)
+    stepped = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return np.minimum(stepped, 1)[np.argsort(order)].tolist()

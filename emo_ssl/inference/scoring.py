@@ -20,7 +20,7 @@ from emo_ssl.dsp.electrodes import labels
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.dsp.screening import MOST_INTERPOLATED
 from emo_ssl.errors import UserError
-from emo_ssl.evaluation.predictions import by_trial, probability_columns
+from emo_ssl.evaluation.results import by_trial, probability_columns
 from emo_ssl.inference.adaptation import check_adaptation
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.inputs import NewTrial

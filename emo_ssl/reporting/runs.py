@@ -1,6 +1,6 @@
 """A finished run, reduced to what a report needs, so that hundreds fit in memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,14 +14,23 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from emo_ssl.errors import UserError
-from emo_ssl.evaluation.predictions import TEXT_COLUMNS
-from emo_ssl.evaluation.results import FORMAT_VERSION, HISTORY, PREDICTIONS, RESULTS, Level, Results
+from emo_ssl.evaluation.results import (
+    FORMAT_VERSION,
+    HISTORY,
+    PREDICTIONS,
+    RESULTS,
+    TEXT_COLUMNS,
+    Level,
+    Published,
+    Results,
+)
 from emo_ssl.evaluation.statistics import Tally
 from emo_ssl.fingerprint import digest
-from emo_ssl.reporting.marks import Mark, marks_of
-from emo_ssl.storage import read_csv, read_json
+from emo_ssl.reporting.wording import Note, notes_of
+from emo_ssl.storage import read_json
 
 History = dict[str, list[dict[str, float]]]  # each stage's epochs
+Papers = Callable[[Results], Published | None]  # only the runner can tell whether a run has a paper's settings
 _HOLD_OUT_SUBJECTS = ("loso", "subject_kfold", "cross_dataset")
 _CUT_TRIALS = ("clip_split", "window_split")
 
@@ -53,15 +62,16 @@ def read_versioned(path: Path, known_version: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class FinishedRun:
     folder: Path
     results: Results
     tally: Tally
     confusion: np.ndarray  # (true, predicted) windows, over all seeds
     split: str  # equal for runs that tested the same trials of the same data, with the same labels, in the same folds
+    published: Published | None
 
     @classmethod
-    def load(cls, folder: Path) -> Self:
+    def load(cls, folder: Path, papers: Papers | None = None) -> Self:
         if not (folder / RESULTS).exists():
             state = "unfinished" if folder.exists() else "not started"
             raise Unusable(f"{state}; repeat its command to finish it")
@@ -76,15 +86,16 @@ class Run:
             scores = results.metrics.window
             if len(table) != scores.n * len(scores.per_seed) or abs(tally.accuracy - scores.accuracy) > 1e-6:
                 raise Unusable(f"damaged: {PREDICTIONS} does not give the accuracy in {RESULTS}")
-            return cls(folder, results, tally, _confusion(table, results.classes), _split(table, results))
+            confusion, split = _confusion(table, results.classes), _split(table, results)
+        return cls(folder, results, tally, confusion, split, papers(results) if papers else None)
 
     @property
     def scores(self) -> Level:
         return self.results.metrics.window
 
     @cached_property
-    def marks(self) -> tuple[Mark, ...]:
-        return marks_of(self.results)
+    def notes(self) -> tuple[Note, ...]:
+        return notes_of(self.results)
 
     @property
     def labels(self) -> tuple[float, str] | None:
@@ -95,7 +106,7 @@ class Run:
     @property
     def league(self) -> tuple[object, ...]:
         """Only runs of one league are ranked against each other."""
-        return self.split, self.marks, self.results.budget, self.labels
+        return self.split, self.notes, self.results.budget, self.labels
 
     def histories(self) -> list[History]:
         """One for each fold and seed."""

@@ -8,64 +8,61 @@ from typing import Any
 import pandas as pd
 
 from emo_ssl.evaluation.probes import Probe
-from emo_ssl.reporting.comparison import Pair, leaders, pair_with_reference
-from emo_ssl.reporting.marks import Mark, words
-from emo_ssl.reporting.published import published_for
-from emo_ssl.reporting.runs import Run
-from emo_ssl.reporting.studies import Entry, Study
-from emo_ssl.reporting.terminal import FLOOR_NAMES, METRIC_NAMES, percent
+from emo_ssl.reporting.comparisons import Comparison, Pair, Slot, leaders, pair_with_reference
+from emo_ssl.reporting.runs import FinishedRun
+from emo_ssl.reporting.wording import BASELINE_NAMES, METRIC_NAMES, Note, percent, words
 
 NOTHING = "-"
-_BOLD_NOTE = "Bold: the highest among leak-free runs with the same split, labels, budget and marks; not a test."
+_BOLD_NOTE = "Bold: the highest among leak-free runs with the same split, labels, budget and notes; not a test."
 
 
 @dataclass(frozen=True)
-class Cell:
+class TableCell:
     text: str
     detail: str = ""  # in smaller type
-    marks: tuple[Mark, ...] = ()
+    notes: tuple[Note, ...] = ()
     bold: bool = False
     is_number: bool = True
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     name: str
     caption: str
     headings: list[str]
-    rows: list[list[Cell]]
-    notes: list[str]
+    rows: list[list[TableCell]]
+    footnotes: list[str]
     records: pd.DataFrame  # for the CSV file: unrounded, as fractions of 1
-    footer: Sequence[list[Cell]] = ()
+    footer: Sequence[list[TableCell]] = ()
 
     @cached_property
     def right_aligned(self) -> list[bool]:
-        """By column. Numbers with intervals or marks behind them line up better on the left."""
+        """By column. Numbers with intervals or notes behind them line up better on the left."""
         columns = zip(*self.rows, strict=True)
-        return [all(cell.is_number and not cell.detail and not cell.marks for cell in cells) for cells in columns]
+        return [all(cell.is_number and not cell.detail and not cell.notes for cell in cells) for cells in columns]
 
 
-def study_tables(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> list[Table]:
+def comparison_tables(comparison: Comparison, probes: Mapping[Slot, Mapping[str, Probe]]) -> list[ResultTable]:
     tables = [
-        _grid(study) if len(study.columns) > 1 else None,
-        _scores(study),
-        _paired(study),
-        _probes(study, probes) if probes else None,
+        _grid(comparison) if len(comparison.columns) > 1 else None,
+        _scores(comparison),
+        _paired(comparison),
+        _probes(comparison, probes) if probes else None,
     ]
     return [table for table in tables if table]
 
 
-def score_record(run: Run) -> dict[str, Any]:
-    results, scores, published = run.results, run.scores, published_for(run.results)
+def score_record(run: FinishedRun) -> dict[str, Any]:
+    results, scores, published = run.results, run.scores, run.published
     low, high = scores.interval95 or (None, None)
     return {
-        "marks": words(run.marks),
+        "marks": words(run.notes),
         **scores.model_dump(include=set(METRIC_NAMES)),
         "interval95_low": low,
         "interval95_high": high,
         **scores.model_dump(include={"subject_sd", "seed_sd"}),
         **{f"trial_{name}": getattr(results.metrics.trial, name) for name in METRIC_NAMES},
-        **{f"floor_{name}": value for name, value in scores.floors},
+        **{f"floor_{name}": value for name, value in scores.baselines},
         "published": round(published.percent / 100, 4) if published else None,
         "subjects": len(scores.per_subject),
         "seeds": len(scores.per_seed),
@@ -75,166 +72,172 @@ def score_record(run: Run) -> dict[str, Any]:
     }
 
 
-def _grid(study: Study) -> Table:
-    cells = _accuracy_cells(study)
-    runs = {(entry.row, entry.column): run for entry, run in study.runs.items()}
+def _grid(comparison: Comparison) -> ResultTable:
+    cells = _accuracy_cells(comparison)
+    runs = {(slot.row, slot.column): run for slot, run in comparison.runs.items()}
     rows = []
-    for row in study.rows:
-        rows.append([_label(row), *(cells.get((row, column), Cell("")) for column in study.columns)])
-        published = [_published(runs.get((row, column))) for column in study.columns]
+    for row in comparison.rows:
+        rows.append([_label(row), *(cells.get((row, column), TableCell("")) for column in comparison.columns)])
+        published = [_published(runs.get((row, column))) for column in comparison.columns]
         if any(cell.text for cell in published):
             rows.append([_label(f"{row}, published"), *published])
     footer = []
-    for floor, name in FLOOR_NAMES.items():
+    for baseline, name in BASELINE_NAMES.items():
         spans = [
-            _span(getattr(run.scores.floors, floor) for (_, own), run in runs.items() if own == column)
-            for column in study.columns
+            _span(getattr(run.scores.baselines, baseline) for (_, own), run in runs.items() if own == column)
+            for column in comparison.columns
         ]
         if any(spans):
-            footer.append([_label(name), *map(Cell, spans)])
-    first, *others = study.axes
+            footer.append([_label(name), *map(TableCell, spans)])
+    first, *others = comparison.axes
     caption = f"Accuracy per window in %, with its 95 % interval. Columns: {', '.join(others)}."
-    records = _score_records(study)[[*study.axes, "marks", "accuracy", "interval95_low", "interval95_high"]]
-    return Table("accuracy", caption, [first, *study.columns], rows, _score_notes(study), records, footer)
+    records = _score_records(comparison)[[*comparison.axes, "marks", "accuracy", "interval95_low", "interval95_high"]]
+    return ResultTable("accuracy", caption, [first, *comparison.columns], rows, _footnotes(comparison), records, footer)
 
 
-def _scores(study: Study) -> Table:
-    accuracies = _accuracy_cells(study)
-    columns = {entry: _score_cells(run) for entry, run in study.runs.items()}
+def _scores(comparison: Comparison) -> ResultTable:
+    accuracies = _accuracy_cells(comparison)
+    columns = {slot: _score_cells(run) for slot, run in comparison.runs.items()}
     headings = [name for name in next(iter(columns.values())) if any(row[name].text for row in columns.values())]
     rows = [
         [
-            *map(_label, entry.point),
-            accuracies[entry.row, entry.column],
-            *(columns[entry][name] if entry.run else Cell("") for name in headings),
+            *map(_label, slot.point),
+            accuracies[slot.row, slot.column],
+            *(columns[slot][name] if slot.run else TableCell("") for name in headings),
         ]
-        for entry in study.entries
+        for slot in comparison.slots
     ]
     caption = "Scores in %, per window unless stated, with the accuracy's 95 % interval."
-    floor = (
-        "Floor: the best of chance and of answering the commonest training class, over all or for the test trial's "
-        "subject or stimulus; the whole interval must clear it."
+    baseline = (
+        "Chance or majority: the best of guessing and of always answering the commonest training class, over all or "
+        "for the test trial's subject or stimulus. A run is above it if its whole interval is."
     )
-    notes = [floor, *_score_notes(study)]
-    return Table("scores", caption, [*study.axes, "Accuracy", *headings], rows, notes, _score_records(study))
+    notes = [baseline, *_footnotes(comparison)]
+    return ResultTable(
+        "scores", caption, [*comparison.axes, "Accuracy", *headings], rows, notes, _score_records(comparison)
+    )
 
 
-def _score_cells(run: Run) -> dict[str, Cell]:
+def _score_cells(run: FinishedRun) -> dict[str, TableCell]:
     scores = run.scores
     return {
         "Published": _published(run),
-        "Stimulus alone": Cell(_span([scores.floors.stimulus_majority])),
-        "Floor": Cell(percent(scores.floors.highest)),
-        "Clears floor": Cell(_clears_floor(run)),
-        "Balanced": Cell(percent(scores.balanced_accuracy)),
-        "Macro-F1": Cell(percent(scores.macro_f1)),
-        "Mean IoU": Cell(percent(scores.mean_iou)),
-        "Per trial": Cell(percent(run.results.metrics.trial.accuracy)),
-        "Subject SD": Cell(_span([scores.subject_sd])),
-        "Seed SD": Cell(_span([scores.seed_sd])),
+        "Stimulus alone": TableCell(_span([scores.baselines.stimulus_majority])),
+        "Chance or majority": TableCell(percent(scores.baselines.highest)),
+        "Above it": TableCell(_beats_baselines(run)),
+        "Balanced": TableCell(percent(scores.balanced_accuracy)),
+        "Macro-F1": TableCell(percent(scores.macro_f1)),
+        "Mean IoU": TableCell(percent(scores.mean_iou)),
+        "Per trial": TableCell(percent(run.results.metrics.trial.accuracy)),
+        "Subject SD": TableCell(_span([scores.subject_sd])),
+        "Seed SD": TableCell(_span([scores.seed_sd])),
     }
 
 
-def _clears_floor(run: Run) -> str:
+def _beats_baselines(run: FinishedRun) -> str:
     if run.results.leaky:
         return "leaky"
     if run.scores.interval95 is None:
         return ""
-    return "yes" if round(run.scores.interval95[0] - run.scores.floors.highest, 9) > 0 else "no"
+    return "yes" if round(run.scores.interval95[0] - run.scores.baselines.highest, 9) > 0 else "no"
 
 
-def _paired(study: Study) -> Table | None:
-    pairs = pair_with_reference(study)
+def _paired(comparison: Comparison) -> ResultTable | None:
+    pairs = pair_with_reference(comparison)
     if not any(isinstance(pair, Pair) for pair in pairs.values()):
         return None
     rows, records = [], []
-    for entry, pair in pairs.items():
-        run = study.runs[entry]
-        record = _point(study, entry) | {"reference": study.rows[0], "marks": words(run.marks)}
+    for slot, pair in pairs.items():
+        run = comparison.runs[slot]
+        record = _point(comparison, slot) | {"reference": comparison.rows[0], "marks": words(run.notes)}
         if isinstance(pair, str):
-            rows.append([*map(_label, entry.point), *[Cell("")] * 4, _label(pair)])
+            rows.append([*map(_label, slot.point), *[TableCell("")] * 4, _label(pair)])
             records.append(record | {"verdict": pair})
             continue
         difference = pair.difference
         low, high = difference.interval95 or (None, None)
         rows.append(
             [
-                *map(_label, entry.point),
-                Cell(f"{100 * difference.accuracy:+.1f}", _bounds(difference.interval95), study.own_marks(run)),
-                Cell(f"{difference.subjects_better} of {difference.subjects}"),
-                Cell(_p(difference.p)),
-                Cell(_p(pair.p_holm)),
-                Cell(pair.verdict, bold=pair.verdict in ("better", "worse"), is_number=False),
+                *map(_label, slot.point),
+                TableCell(
+                    f"{100 * difference.accuracy:+.1f}", _bounds(difference.interval95), comparison.own_notes(run)
+                ),
+                TableCell(f"{difference.subjects_better} of {difference.subjects}"),
+                TableCell(_p(difference.p)),
+                TableCell(_p(pair.p_holm)),
+                TableCell(pair.verdict, bold=pair.verdict in ("better", "worse"), is_number=False),
             ]
         )
         numbers = {"difference": difference.accuracy, "interval95_low": low, "interval95_high": high}
         numbers |= {"subjects": difference.subjects, "subjects_better": difference.subjects_better}
         records.append(record | {"verdict": pair.verdict} | numbers | {"p": difference.p, "p_holm": pair.p_holm})
-    caption = f"Accuracy minus that of {study.rows[0]}, in points, with the 95 % interval of the paired difference."
-    headings = [*study.axes, "Difference", "Subjects better", "p", "Holm p", "Verdict"]
+    caption = (
+        f"Accuracy minus that of {comparison.rows[0]}, in points, with the 95 % interval of the paired difference."
+    )
+    headings = [*comparison.axes, "Difference", "Subjects better", "p", "Holm p", "Verdict"]
     method = (
         "Two-sided paired t-test over subjects and held-out stimuli, with the variance doubled where folds train on "
         "each other's test data; Holm's correction over this table. A verdict needs Holm p < 0.05."
     )
-    return Table("paired", caption, headings, rows, [method], pd.DataFrame(records))
+    return ResultTable("paired", caption, headings, rows, [method], pd.DataFrame(records))
 
 
-def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Table:
+def _probes(comparison: Comparison, probes: Mapping[Slot, Mapping[str, Probe]]) -> ResultTable:
     targets = list(dict.fromkeys(target for found in probes.values() for target in found))
     rows, records = [], []
-    for entry, found in probes.items():
-        run = study.runs[entry]
-        rows.append(row := list(map(_label, entry.point)))
-        records.append(record := _point(study, entry) | {"marks": words(run.marks)})
+    for slot, found in probes.items():
+        run = comparison.runs[slot]
+        rows.append(row := list(map(_label, slot.point)))
+        records.append(record := _point(comparison, slot) | {"marks": words(run.notes)})
         for target in targets:
             if probe := found.get(target):
-                row.append(Cell(percent(probe.balanced_accuracy), marks=study.own_marks(run)))
-                row += [Cell(percent(probe.chance)), Cell(f"{probe.bits:.2f}")]
+                row.append(TableCell(percent(probe.balanced_accuracy), notes=comparison.own_notes(run)))
+                row += [TableCell(percent(probe.chance)), TableCell(f"{probe.bits:.2f}")]
                 record |= {f"{target}_{name}": value for name, value in asdict(probe).items()}
             else:
-                row += [Cell("")] * 3
+                row += [TableCell("")] * 3
     headings = [text for target in targets for text in (f"{target.title()} probe", "Chance", f"{target.title()} bits")]
     caption = "Linear probes of the embedding: balanced accuracy in %, and mutual information in bits."
     method = "Each seed's first fold, averaged over seeds. No trial is both fitted on and scored."
-    return Table("probes", caption, [*study.axes, *headings], rows, [method], pd.DataFrame(records))
+    return ResultTable("probes", caption, [*comparison.axes, *headings], rows, [method], pd.DataFrame(records))
 
 
-def _score_notes(study: Study) -> list[str]:
-    sources = sorted({figure.source for run in study.runs.values() if (figure := published_for(run.results))})
+def _footnotes(comparison: Comparison) -> list[str]:
+    sources = sorted({run.published.source for run in comparison.runs.values() if run.published})
     notes = {
-        _BOLD_NOTE: leaders(study),
+        _BOLD_NOTE: leaders(comparison),
         f"Published: {'; '.join(sources)}.": sources,
-        "A dash: no result yet.": len(study.runs) < len(study.entries),
+        "A dash: no result yet.": len(comparison.runs) < len(comparison.slots),
     }
     return [note for note, applies in notes.items() if applies]
 
 
-def _accuracy_cells(study: Study) -> dict[tuple[str, str], Cell]:
-    best = leaders(study)
-    cells = {(entry.row, entry.column): Cell(NOTHING) for entry in study.entries}
-    for entry, run in study.runs.items():
+def _accuracy_cells(comparison: Comparison) -> dict[tuple[str, str], TableCell]:
+    best = leaders(comparison)
+    cells = {(slot.row, slot.column): TableCell(NOTHING) for slot in comparison.slots}
+    for slot, run in comparison.runs.items():
         text, bounds = percent(run.scores.accuracy), _bounds(run.scores.interval95)
-        cells[entry.row, entry.column] = Cell(text, bounds, study.own_marks(run), bold=entry in best)
+        cells[slot.row, slot.column] = TableCell(text, bounds, comparison.own_notes(run), bold=slot in best)
     return cells
 
 
-def _score_records(study: Study) -> pd.DataFrame:
-    records = pd.DataFrame([score_record(run) | _point(study, entry) for entry, run in study.runs.items()])
-    return records[list(dict.fromkeys([*study.axes, *records]))]
+def _score_records(comparison: Comparison) -> pd.DataFrame:
+    records = pd.DataFrame([score_record(run) | _point(comparison, slot) for slot, run in comparison.runs.items()])
+    return records[list(dict.fromkeys([*comparison.axes, *records]))]
 
 
-def _point(study: Study, entry: Entry) -> dict[str, Any]:
-    return dict(zip(study.axes, entry.point, strict=True))
+def _point(comparison: Comparison, slot: Slot) -> dict[str, Any]:
+    return dict(zip(comparison.axes, slot.point, strict=True))
 
 
-def _label(text: str) -> Cell:
-    return Cell(text, is_number=False)
+def _label(text: str) -> TableCell:
+    return TableCell(text, is_number=False)
 
 
-def _published(run: Run | None) -> Cell:
-    if run is None or (figure := published_for(run.results)) is None:
-        return Cell("")
-    return Cell(f"{figure.percent}", marks=(Mark.LEAKY,) * run.results.leaky)
+def _published(run: FinishedRun | None) -> TableCell:
+    if run is None or (figure := run.published) is None:
+        return TableCell("")
+    return TableCell(f"{figure.percent}", notes=(Note.LEAKY,) * run.results.leaky)
 
 
 def _bounds(interval: Sequence[float] | None) -> str:

@@ -8,20 +8,10 @@ from rich import box
 from rich.table import Table
 
 from emo_ssl.console import console, say
+from emo_ssl.evaluation.results import Disclosure
+from emo_ssl.reporting.wording import BASELINE_NAMES, METRIC_NAMES, Note, notes_of, percent
 from emo_ssl.settings import TARGET
 
-METRIC_NAMES = {
-    "accuracy": "Accuracy",
-    "balanced_accuracy": "Balanced accuracy",
-    "macro_f1": "Macro-F1",
-    "mean_iou": "Mean IoU",
-}
-FLOOR_NAMES = {
-    "chance": "Chance",
-    "majority": "Training majority",
-    "subject_majority": "Subject's own majority",
-    "stimulus_majority": "Stimulus alone",
-}
 _AUTO_CHOICES = {
     "unseen": "subjects and stimuli",
     "subject_kfold": "subjects; the trials name too few shared stimuli to hold those out too",
@@ -59,18 +49,14 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
         if metric == "accuracy":
             table.add_row("  95 % interval", *(interval(level["interval95"]) for level in levels))
     table.add_section()
-    for floor, name in FLOOR_NAMES.items():
-        if all(level["floors"][floor] is not None for level in levels):
-            table.add_row(name, *(percent(level["floors"][floor]) for level in levels))
+    for baseline, name in BASELINE_NAMES.items():
+        if all(level["floors"][baseline] is not None for level in levels):
+            table.add_row(name, *(percent(level["floors"][baseline]) for level in levels))
     console.print(table)
     _show_leaks(results)
-    for remark in _remarks(results):
+    for remark in _remarks(Disclosure.model_validate(results)):
         say(f"- {remark}")
     say(f"Results: {folder}")
-
-
-def percent(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{100 * fraction:.1f}"
 
 
 def interval(bounds: list[float] | None) -> str:
@@ -85,21 +71,11 @@ def _show_leaks(results: Mapping[str, Any]) -> None:
         )
 
 
-def _remarks(results: Mapping[str, Any]) -> Iterator[str]:
-    control = results["config"]["control"]
-    remarks = {
-        f"Labels: {results['label_rule']}": results["label_rule"],
-        "The data are synthetic.": results["synthetic"],
-        f"budget={results['budget']} is smaller than the published recipe.": results["budget"] != "paper",
-        "Only some of the protocol's folds were run.": results["partial"],
-        f"This is a control: {control}.": control != "none",
-        "The method adapted to the test subjects' unlabelled data.": results["adaptation"] != "none",
-        "Each prediction draws on its whole trial, not on its window alone.": results["prediction_uses"] == "trial",
-        "The encoder has seen labels beyond label_fraction.": results["extra_labels"],
-        "Pretraining used labels.": results["pretraining_labels"] == "directly",
-        "Pretraining saw the labels through the stimuli.": results["pretraining_labels"] == "through_stimuli",
-        "The test stimuli were also trained on and predict the label, so recognising them is enough to score.": (
-            results["stimuli_shared"] and results["stimulus_fixes_label"]
-        ),
-    }
-    return (remark for remark, applies in remarks.items() if applies)
+def _remarks(results: Disclosure) -> Iterator[str]:
+    if results.label_rule:
+        yield f"Labels: {results.label_rule}"
+    for note in notes_of(results):
+        if note != Note.LEAKY:
+            yield f"{note.word.capitalize()}: {note.meaning}."
+    if results.pretraining_labels != "none":
+        yield f"Pretraining saw the labels {results.pretraining_labels.replace('_', ' ')}."

@@ -5,11 +5,10 @@ from typing import Any
 import wandb_workspaces.reports.v2 as wr
 import wandb_workspaces.workspaces as ws
 
-from emo_ssl.reporting.marks import Mark
-from emo_ssl.reporting.terminal import METRIC_NAMES
+from emo_ssl.reporting.wording import METRIC_NAMES, Note
 
 MOST_SHOWN = 40
-_RESULTS = METRIC_NAMES | {"trial_accuracy": "Accuracy per trial", "over_floor": "Accuracy above the highest floor"}
+_RESULTS = METRIC_NAMES | {"trial_accuracy": "Accuracy per trial", "over_floor": "Accuracy above chance or majority"}
 _CURVES = {
     "pretrain": {"train_loss": "Loss"},
     "classify": {
@@ -33,9 +32,9 @@ def comparison_workspace(entity: str, project: str, *, leaky: bool = False) -> w
     It shows summary runs only. Left to average the folds, W&B would count interrupted attempts, and stop at 100 runs.
     """
     guide = (
-        "Each group is one experiment. Its name gives the data, the protocol and its marks; "
+        "Each group is one experiment. Its name gives the data, the protocol and its notes; "
         "compare only groups that agree in all three.\n\n"
-        + "\n".join(f"- **{mark.word}**: {mark.meaning}" for mark in Mark)
+        + "\n".join(f"- **{note.word}**: {note.meaning}" for note in Note)
     )
     results = [_bars(title, key) for key, title in _RESULTS.items()]
     folds = _bars("Accuracy of the worst and the best fold", "worst_fold", "best_fold")

@@ -13,7 +13,7 @@ from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import Method
 from emo_ssl.readers.base import Reader
 from emo_ssl.runner.launchers.base import Launcher, Serial
-from emo_ssl.settings import Settings, plain
+from emo_ssl.settings import INCIDENTAL, Settings, plain
 from emo_ssl.training.settings import TrainerSettings
 
 Budget = Literal["paper", "quick", "smoke"]
@@ -24,8 +24,6 @@ Numbers = Annotated[
     BeforeValidator(lambda numbers: [numbers] if isinstance(numbers, int) else numbers),
     AfterValidator(lambda numbers: tuple(sorted(set(numbers)))),
 ]
-# These say where a run happens and who is told, not what it computes.
-INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator", "launcher", "compile", "data_on_device"}
 
 
 class WandbSettings(Settings):

@@ -14,10 +14,8 @@ import torch
 
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
-from emo_ssl.evaluation.floors import training_majorities
-from emo_ssl.evaluation.metrics import fold_scores
-from emo_ssl.evaluation.predictions import prediction_table
-from emo_ssl.evaluation.results import HISTORY
+from emo_ssl.evaluation.metrics import fold_scores, training_majorities
+from emo_ssl.evaluation.results import HISTORY, prediction_table
 from emo_ssl.fingerprint import code_digest, digest
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model

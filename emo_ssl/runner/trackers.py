@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from emo_ssl.evaluation.results import Disclosure
-from emo_ssl.reporting.marks import marks_of, words
+from emo_ssl.reporting.wording import notes_of, words
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.wandb_log import WandbLog, this_command
 from emo_ssl.training.callbacks import Row
@@ -50,7 +50,7 @@ class WandbTracker(Tracker):
         self, experiment: Experiment, name: str, job_type: str, config: Mapping[str, Any], command: str
     ) -> None:
         disclosure = Disclosure.model_validate({**config, "config": config["settings"]})
-        marks = marks_of(disclosure)
+        marks = notes_of(disclosure)
         # Dashboards group by this, and so show the marks beside every score.
         label = f"{disclosure.task}, {disclosure.protocol}: {experiment.folder_name}"
         label += f" ({words(marks)})" if marks else ""
@@ -80,8 +80,9 @@ class WandbTracker(Tracker):
     def log_summary(self, folder: Path, title: str) -> None:
         def rows() -> Iterator[dict[str, Any]]:
             from emo_ssl.reporting.wandb_summary import summary_rows
+            from emo_ssl.runner.published import published_for
 
-            return summary_rows(folder, title)
+            return summary_rows(folder, title, published_for)
 
         self.run.log(rows)
 

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 from sklearn import metrics
 
-from emo_ssl.evaluation.floors import floors
-from emo_ssl.evaluation.metrics import scores, summarize
-from emo_ssl.evaluation.predictions import by_trial, probability_columns
+from emo_ssl.evaluation.metrics import baselines, scores, summarize
+from emo_ssl.evaluation.results import by_trial, probability_columns
 from tests.reporting.made_up import header, predictions
 
 
@@ -46,9 +45,9 @@ def test_seeds_are_scored_apart_then_averaged():
     assert (window["n"], summary["trial"]["n"]) == (240, 48)
 
 
-def test_floors_answer_with_the_training_majority_not_the_test_sets():
+def test_baselines_answer_with_the_training_majority_not_the_test_sets():
     table = pd.DataFrame({"seed": 0, "fold": 0, "subject": list("xxxxyy"), "label": list("aaaabb")})
     fold = {"seed": 0, "fold": 0, "majority": "b", "subject_majority": {"x": "a"}}
     table["stimulus"], fold["stimulus_majority"] = list("pqqrqr"), {"p": "a", "q": "a"}
     expected = {"chance": 0.5, "majority": 2 / 6, "subject_majority": 1, "stimulus_majority": 4 / 6}
-    assert floors(table, 2, [fold]) == expected
+    assert baselines(table, 2, [fold]) == expected

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from emo_ssl.evaluation.paired import holm, paired_difference
-from emo_ssl.evaluation.statistics import Tally, accuracy_interval
+from emo_ssl.evaluation.statistics import Tally, accuracy_interval, holm, paired_difference
 from tests.reporting.made_up import header, predictions
 
 

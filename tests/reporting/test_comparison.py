@@ -5,11 +5,11 @@ import pytest
 from scipy import stats
 
 from emo_ssl.cli.studies import load_study
-from emo_ssl.reporting.comparison import leaders, pair_with_reference
-from emo_ssl.reporting.finding import find_results
-from emo_ssl.reporting.published import published_for
-from emo_ssl.reporting.runs import Run
-from emo_ssl.reporting.tables import study_tables
+from emo_ssl.reporting.comparisons import leaders, pair_with_reference
+from emo_ssl.reporting.run_folders import find_results
+from emo_ssl.reporting.runs import FinishedRun
+from emo_ssl.reporting.tables import comparison_tables
+from emo_ssl.runner.published import published_for
 from tests.reporting.made_up import predictions, write_run, write_study
 
 
@@ -18,7 +18,7 @@ def two_rows(folder, table, settings="method=mlp", **disclosed):
     write_run(folder / "reference", predictions(0.55))
     write_run(folder / "other", table, settings, **disclosed)
     write_study(folder, {"method": ["reference", "other"]}, {"reference": ["reference"], "other": ["other"]})
-    (study,) = find_results([folder]).studies
+    (study,) = find_results([folder]).comparisons
     (pair,) = pair_with_reference(study).values()
     return study, pair
 
@@ -28,8 +28,8 @@ def test_loose_runs_are_tested_against_de_linear_with_holms_correction(tmp_path)
     tables = {"de_linear": predictions(0.6), "dann": predictions(0.95, windows=7), "mlp": predictions(0.62, seed=2)}
     for method, table in tables.items():
         write_run(tmp_path / method, table, f"method={method}")
-    (study,) = find_results([tmp_path]).studies
-    records = next(table for table in study_tables(study, {}) if table.name == "paired").records.set_index("Run")
+    (study,) = find_results([tmp_path]).comparisons
+    records = next(table for table in comparison_tables(study, {}) if table.name == "paired").records.set_index("Run")
 
     accuracy = pd.DataFrame({m: (t["label"] == t["predicted"]).groupby(t["subject"]).mean() for m, t in tables.items()})
     gain = accuracy.sub(accuracy["de_linear"], axis=0).round(12)
@@ -58,7 +58,7 @@ def test_other_splits_labels_or_data_are_neither_paired_nor_ranked(tmp_path, tab
     study, pair = two_rows(tmp_path, table, f"method=de_linear {settings}")
     assert pair.startswith("not paired") and not leaders(study)
     (tmp_path / "study.json").unlink()
-    assert len(find_results([tmp_path]).studies) == 2
+    assert len(find_results([tmp_path]).comparisons) == 2
 
 
 @pytest.mark.parametrize(
@@ -74,16 +74,16 @@ def test_other_splits_labels_or_data_are_neither_paired_nor_ranked(tmp_path, tab
 def test_unlike_runs_are_marked_and_not_ranked(tmp_path, disclosed, word):
     study, pair = two_rows(tmp_path, predictions(0.99), **disclosed)
     assert pair.verdict == f"not ranked: {word}" and not leaders(study)
-    scores = study_tables(study, {})[0]
-    assert [mark.word for mark in scores.rows[1][1].marks] == [word]
+    scores = comparison_tables(study, {})[0]
+    assert [mark.word for mark in scores.rows[1][1].notes] == [word]
     assert scores.records["marks"].tolist() == ["", word]
 
 
 def test_no_leaky_run_is_the_best(tmp_path):
     for method, accuracy in (("de_linear", 0.6), ("mlp", 0.9)):
         write_run(tmp_path / method, predictions(accuracy), f"method={method} protocol=window_split")
-    (study,) = find_results([tmp_path]).studies
-    assert not leaders(study) and study.marked("mlp", *study.runs.values()) == "mlp [L]"
+    (study,) = find_results([tmp_path]).comparisons
+    assert not leaders(study) and study.with_notes("mlp", *study.runs.values()) == "mlp [L]"
 
 
 def test_a_gain_on_one_held_out_stimulus_is_no_verdict(tmp_path):
@@ -92,7 +92,7 @@ def test_a_gain_on_one_held_out_stimulus_is_no_verdict(tmp_path):
     for shared, verdict in ((True, "better"), (False, "no clear difference")):
         write_run(tmp_path / "a", weak, stimuli_shared=shared)
         write_run(tmp_path / "b", lucky, "method=mlp", stimuli_shared=shared)
-        (pair,) = pair_with_reference(*find_results([tmp_path]).studies).values()
+        (pair,) = pair_with_reference(*find_results([tmp_path]).comparisons).values()
         assert pair.verdict == verdict and (pair.p_holm < 0.05) == shared
 
 
@@ -101,7 +101,7 @@ def test_loose_runs_are_named_by_what_differs_and_borrow_a_studys_baseline(tmp_p
     write_run(tmp_path / "a", predictions(0.7), "method=gscl method.training=scratch")
     write_run(tmp_path / "b", predictions(0.7), "method=gscl label_fraction=0.1")
     shutil.copytree(tmp_path / "b", tmp_path / "c")
-    _, loose = find_results([tmp_path]).studies
+    _, loose = find_results([tmp_path]).comparisons
     assert loose.rows == [
         "de_linear",
         "gscl training=finetune in b",
@@ -131,14 +131,14 @@ def test_loose_runs_are_named_by_what_differs_and_borrow_a_studys_baseline(tmp_p
     ],
 )
 def test_a_published_figure_stands_only_beside_its_own_setting(tmp_path, settings, percent):
-    results = Run.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
+    results = FinishedRun.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
     found = published_for(results)
     assert (found and found.percent) == percent
 
 
 def test_a_run_of_the_first_release_keeps_its_published_figure(tmp_path):
     settings = "experiment=gscl_seed_published method.pretrain.sharpness=1"
-    results = Run.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
+    results = FinishedRun.load(write_run(tmp_path, predictions(0.7, subjects=2), settings)).results
     del results.config.method["pretrain"]["constant_weights"]
     assert published_for(results).percent == 95.25
 
@@ -148,7 +148,7 @@ def test_the_grid_gives_published_figures_a_row_of_their_own(tmp_path):
     for target in targets:
         write_run(tmp_path / target, predictions(1, subjects=1), f"experiment=bsp_net_deap data.target={target}")
     write_study(tmp_path, {"method": ["ours"], "target": targets}, {target: ["ours", target] for target in targets})
-    grid = study_tables(*find_results([tmp_path]).studies, {})[0]
+    grid = comparison_tables(*find_results([tmp_path], published_for).comparisons, {})[0]
     texts = [[cell.text for cell in row] for row in grid.rows]
     assert texts == [["ours", "100.0", "100.0"], ["ours, published", "68.2", ""]]
-    assert grid.notes == ["Published: the BSP-Net paper, table 3."]
+    assert grid.footnotes == ["Published: the BSP-Net paper, table 3."]

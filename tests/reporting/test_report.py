@@ -13,11 +13,11 @@ from markdown_it import MarkdownIt
 from sklearn.metrics import confusion_matrix
 
 from emo_ssl.report import main
-from emo_ssl.reporting.figures import of_model, of_run
-from emo_ssl.reporting.figures.of_study import study_figures
-from emo_ssl.reporting.finding import find_results
-from emo_ssl.reporting.latex import escape
-from emo_ssl.reporting.runs import Run
+from emo_ssl.reporting import model_figures, run_figures
+from emo_ssl.reporting.comparison_figures import comparison_figures
+from emo_ssl.reporting.formats import latex_text
+from emo_ssl.reporting.run_folders import find_results
+from emo_ssl.reporting.runs import FinishedRun
 from emo_ssl.storage import read_json, write_json
 from tests.reporting.made_up import predictions, write_inspection, write_run, write_study
 
@@ -68,7 +68,7 @@ def test_names_stay_text_in_markdown_and_csv(out):
 
 
 def test_latex_is_plain_ascii():
-    assert escape("a_b & 5% <é> 情") == r"a\_b \& 5\% \textless{}\'{e}\textgreater{} \emochar{60C5}"
+    assert latex_text("a_b & 5% <é> 情") == r"a\_b \& 5\% \textless{}\'{e}\textgreater{} \emochar{60C5}"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with booktabs")
@@ -83,15 +83,15 @@ def test_figures_show_the_predictions(tmp_path):
     for name, table in tables.items():
         write_inspection(write_run(tmp_path / name, table), table)
     write_study(tmp_path, {"share": ["1", "0.01"]}, {name: [name] for name in tables}, curve="share")
-    (curve,) = study_figures(*find_results([tmp_path]).studies, {})
+    (curve,) = comparison_figures(*find_results([tmp_path]).comparisons, {})
     expected = [[float(name), 100 * (table["label"] == table["predicted"]).mean()] for name, table in tables.items()]
     np.testing.assert_allclose(curve.figure.axes[0].lines[0].get_xydata(), expected, rtol=1e-6)
 
-    run, table = Run.load(tmp_path / "0.01"), tables["0.01"]
-    shown = of_run.confusion(run, "").figure.axes[0].images[0].get_array()
+    run, table = FinishedRun.load(tmp_path / "0.01"), tables["0.01"]
+    shown = run_figures.confusion(run, "").figure.axes[0].images[0].get_array()
     np.testing.assert_allclose(shown, 100 * confusion_matrix(table["label"], table["predicted"], normalize="true"))
     # Only the tense class has weight, on Fp1: at the front left.
-    calm, tense = (axes.images[0].get_array() for axes in of_model.scalp(run, "").figure.axes[:2])
+    calm, tense = (axes.images[0].get_array() for axes in model_figures.scalp(run, "").figure.axes[:2])
     assert tense[-20:, :30].mean() > 3 > max(tense[:20, -30:].mean(), calm.max())
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy.stats import binom
 
 from emo_ssl import Model, SyntheticDataModule, UserError
-from emo_ssl.reporting.marks import Mark
-from emo_ssl.reporting.runs import Run
-from emo_ssl.reporting.tables import _clears_floor
+from emo_ssl.reporting.runs import FinishedRun
+from emo_ssl.reporting.tables import _beats_baselines
+from emo_ssl.reporting.wording import Note
 from emo_ssl.runner.disclosure import disclose
 from emo_ssl.runner.plan import Plan
 from tests import layouts
@@ -43,7 +43,7 @@ def test_the_default_does_not_reward_recognising_the_film(run, films):
     assert (results["protocol"], results["stimuli_shared"]) == ("unseen", False)
     assert results["metrics"]["trial"]["n"] == 12 * 18
     assert results["metrics"]["window"]["floors"]["stimulus_majority"] is None
-    assert _clears_floor(Run.load(folder)) == "no"
+    assert _beats_baselines(FinishedRun.load(folder)) == "no"
 
 
 def test_a_named_protocol_is_obeyed_and_shows_what_the_film_alone_scores(run, films):
@@ -51,7 +51,7 @@ def test_a_named_protocol_is_obeyed_and_shows_what_the_film_alone_scores(run, fi
     scores = results["metrics"]["window"]
     assert results["protocol"] == "subject_kfold" and scores["interval95"][0] > 0.6
     assert scores["floors"]["stimulus_majority"] == pytest.approx(215 / 216)
-    assert Mark.FAMILIAR in Run.load(folder).marks and _clears_floor(Run.load(folder)) == "no"
+    assert Note.SEEN_STIMULI in FinishedRun.load(folder).notes and _beats_baselines(FinishedRun.load(folder)) == "no"
 
 
 def test_one_relabelled_trial_removes_no_mark(experiment, films):

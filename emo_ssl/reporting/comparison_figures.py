@@ -8,55 +8,55 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from emo_ssl.evaluation.probes import Probe
-from emo_ssl.reporting.figures.style import BLUE, GREY, PAGE_WIDTH, RED, Drawing, colours, finished, panels, wrapped
-from emo_ssl.reporting.runs import Run
-from emo_ssl.reporting.studies import Entry, Study
+from emo_ssl.reporting.comparisons import Comparison, Slot
+from emo_ssl.reporting.drawing import BLUE, GREY, PAGE_WIDTH, RED, Drawing, colours, finished, panels, wrapped
+from emo_ssl.reporting.runs import FinishedRun
 
 _MARKERS = "osD^vPX<"
 
 
-def study_figures(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Iterator[Drawing]:
-    if study.curve:
-        yield _curves(study, study.curve)
-    elif len(study.runs) > 1:
-        yield _accuracies(study)
+def comparison_figures(comparison: Comparison, probes: Mapping[Slot, Mapping[str, Probe]]) -> Iterator[Drawing]:
+    if comparison.curve:
+        yield _curves(comparison, comparison.curve)
+    elif len(comparison.runs) > 1:
+        yield _accuracies(comparison)
     if probes:
-        yield _probes(study, probes)
+        yield _probes(comparison, probes)
 
 
-def _accuracies(study: Study) -> Drawing:
-    rows, columns = study.rows, study.columns
+def _accuracies(comparison: Comparison) -> Drawing:
+    rows, columns = comparison.rows, comparison.columns
     labels = [wrapped(row) for row in rows]
     row_height = 0.2 + 0.1 * max(label.count("\n") + 1 for label in labels)
     figure, grid = panels(len(columns), 4, PAGE_WIDTH, 0.55 + row_height * len(rows), sharex=True, sharey=True)
     jitter = np.random.default_rng(0)
-    for entry, run in study.runs.items():
-        axes, y = grid[columns.index(entry.column)], rows.index(entry.row)
+    for slot, run in comparison.runs.items():
+        axes, y = grid[columns.index(slot.column)], rows.index(slot.row)
         colour = RED if run.results.leaky else BLUE
         subjects = 100 * run.tally.by_subject
         axes.scatter(subjects, y + jitter.uniform(-0.22, 0.22, len(subjects)), 9, colour, alpha=0.3, linewidths=0)
-        axes.vlines(100 * run.scores.floors.highest, y - 0.5, y + 0.5, GREY, "dashed", linewidth=0.8)
+        axes.vlines(100 * run.scores.baselines.highest, y - 0.5, y + 0.5, GREY, "dashed", linewidth=0.8)
         if run.scores.interval95:
             axes.hlines(y, *100 * np.array(run.scores.interval95), color=colour, linewidth=1.8)
         axes.plot(100 * run.scores.accuracy, y, "o", color=colour, markersize=5.5, markeredgecolor="white")
-        marks = study.marked("", run).strip()
-        axes.text(1, y, marks, transform=axes.get_yaxis_transform(), va="center", size=6.5, color=colour)
+        notes = comparison.with_notes("", run).strip()
+        axes.text(1, y, notes, transform=axes.get_yaxis_transform(), va="center", size=6.5, color=colour)
     for axes, column in zip(grid, columns, strict=True):
         axes.set(title=wrapped(column, 22), xlabel="Accuracy (%)", ylim=(len(rows) - 0.5, -0.5))
         axes.set_yticks(range(len(rows)), labels)
         axes.tick_params(left=False, labelbottom=True)
         axes.grid(axis="x")
-    caption = "Accuracy with its 95 % interval. Faint dots are subjects; the dashed line is the highest floor."
-    return finished(figure, "accuracy", study.title, caption, study.legend(brief=True))
+    caption = "Accuracy with its 95 % interval. Faint dots are subjects; the dashed line is chance or majority."
+    return finished(figure, "accuracy", comparison.title, caption, comparison.legend(brief=True))
 
 
-def _curves(study: Study, curve: str) -> Drawing:
+def _curves(comparison: Comparison, curve: str) -> Drawing:
     """The first other axis gives the lines, and any further ones the panels."""
-    position = list(study.axes).index(curve)
-    lines: dict[str, dict[str, dict[float, Run]]] = defaultdict(lambda: defaultdict(dict))
-    for entry, run in study.runs.items():
-        others = entry.point[:position] + entry.point[position + 1 :]
-        lines[", ".join(others[1:])][others[0] if others else ""][float(entry.point[position])] = run
+    position = list(comparison.axes).index(curve)
+    lines: dict[str, dict[str, dict[float, FinishedRun]]] = defaultdict(lambda: defaultdict(dict))
+    for slot, run in comparison.runs.items():
+        others = slot.point[:position] + slot.point[position + 1 :]
+        lines[", ".join(others[1:])][others[0] if others else ""][float(slot.point[position])] = run
     names = list(dict.fromkeys(name for panel in lines.values() for name in panel))
     figure, grid = panels(len(lines), 3 if len(lines) > 4 else 2, PAGE_WIDTH, 2.4, sharey=True)
     handles = {}
@@ -69,19 +69,23 @@ def _curves(study: Study, curve: str) -> Drawing:
             axes.vlines(x, low, high, color=colour, alpha=0.5, linewidth=0.7)
             y, marker = [100 * each.accuracy for each in scores], _MARKERS[index % len(_MARKERS)]
             (handles[name],) = axes.plot(x, y, color=colour, marker=marker, markersize=4)
-        floor = max(run.scores.floors.highest for runs in panel.values() for run in runs.values())
-        floor_line = axes.axhline(100 * floor, color=GREY, linestyle="--", linewidth=0.8)
+        baseline = max(run.scores.baselines.highest for runs in panel.values() for run in runs.values())
+        baseline_line = axes.axhline(100 * baseline, color=GREY, linestyle="--", linewidth=0.8)
         axes.set(title=wrapped(title), xlabel=curve, ylabel="Accuracy (%)")
-        _number_axis(axes, study.axes[curve])
+        _number_axis(axes, comparison.axes[curve])
     labels = [
-        wrapped(study.marked(name or "accuracy", *(run for p in lines.values() for run in p.get(name, {}).values())))
+        wrapped(
+            comparison.with_notes(
+                name or "accuracy", *(run for p in lines.values() for run in p.get(name, {}).values())
+            )
+        )
         for name in names
     ]
     figure.legend(
-        [*map(handles.__getitem__, names), floor_line], [*labels, "highest floor"], loc="outside right center"
+        [*map(handles.__getitem__, names), baseline_line], [*labels, "chance or majority"], loc="outside right center"
     )
     caption = f"Accuracy against {curve}, with 95 % intervals."
-    return finished(figure, "curve", study.title, caption, study.legend(brief=True))
+    return finished(figure, "curve", comparison.title, caption, comparison.legend(brief=True))
 
 
 def _number_axis(axes: Axes, labels: list[str]) -> None:
@@ -93,8 +97,8 @@ def _number_axis(axes: Axes, labels: list[str]) -> None:
     axes.grid(axis="y")
 
 
-def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Drawing:
-    labels = [wrapped(study.marked(study.describe(entry), study.runs[entry])) for entry in probes]
+def _probes(comparison: Comparison, probes: Mapping[Slot, Mapping[str, Probe]]) -> Drawing:
+    labels = [wrapped(comparison.with_notes(comparison.describe(slot), comparison.runs[slot])) for slot in probes]
     row_height = 0.2 + 0.1 * max(label.count("\n") + 1 for label in labels)
     figure, grid = panels(4, 4, PAGE_WIDTH, 0.6 + row_height * len(labels), sharey=True)
     for scores, bits, target, colour in zip(grid[:2], grid[2:], ("subject", "emotion"), (GREY, BLUE), strict=True):
@@ -112,4 +116,4 @@ def _probes(study: Study, probes: Mapping[Entry, Mapping[str, Probe]]) -> Drawin
         axes.tick_params(left=False)
         axes.grid(axis="x")
     caption = "What linear probes read from each embedding, on trials that they were not fitted on. Dashed: chance."
-    return finished(figure, "probes", study.title, caption, study.legend(brief=True))
+    return finished(figure, "probes", comparison.title, caption, comparison.legend(brief=True))

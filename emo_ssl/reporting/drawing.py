@@ -1,4 +1,4 @@
-"""The look that all figures share, and their files."""
+"""What all figures share: their style, panels, scalp maps and files. Draw them inside `paper_style()`."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,13 @@ from textwrap import fill
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import get_font_names
+from matplotlib.image import AxesImage
+
+from emo_ssl.dsp.electrodes import positions
 
 PAGE_WIDTH = 7.0  # inches: both columns of a paper
 DPI = 170
@@ -35,6 +39,7 @@ _STYLE: dict[Any, Any] = {
     "legend.frameon": False,
     "pdf.fonttype": 42,  # publishers refuse Type 3
 }
+_HEAD_CENTRE = np.array([0, -0.015, -0.005])  # metres; puts Fpz, T7, Oz and T8 near the equator
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ def panels(count: int, per_row: int, width: float, height: float, **sharing: Any
 
 
 def finished(figure: Figure, name: str, title: str, caption: str, note: str) -> Drawing:
-    """The note goes into the image, so that a figure pasted elsewhere keeps its marks."""
+    """The note goes into the image, so that a figure pasted elsewhere keeps its notes."""
     width, height = figure.get_size_inches()
     figure.suptitle(fill(title, int(11.5 * width)))
     if note := fill(note, int(20 * width)):
@@ -90,3 +95,36 @@ def colours(count: int) -> Sequence[Any]:
 
 def wrapped(label: str, width: int = 30) -> str:
     return fill(label, width, max_lines=3, placeholder="…")
+
+
+def draw_scalp_map(
+    axes: Axes,
+    values: np.ndarray,
+    electrodes: Sequence[str],
+    *,
+    cmap: str = "viridis",
+    limits: tuple[float | None, float | None] = (None, None),
+) -> AxesImage:
+    """Draw (electrodes,) values with the nose up, and return the image, for a colour bar. NaN is marked by a cross."""
+    import mne  # slow, and most figures do without it
+
+    values, points = np.asarray(values, float), _projected(electrodes)
+    known = np.isfinite(values)
+    if known.sum() >= 2:
+        shown = values[known]
+        image, _ = mne.viz.plot_topomap(shown, points[known], axes=axes, sphere=1.0, contours=0, cmap=cmap, show=False)
+        low, high = limits
+        image.set_clim(shown.min() if low is None else low, shown.max() if high is None else high)
+    else:  # nothing to interpolate between
+        image = axes.imshow([[np.nan]], cmap, extent=(-1.2, 1.2, -1.2, 1.2))
+        axes.scatter(points[known, 0], points[known, 1], color="black", s=4)
+        axes.set_axis_off()
+    axes.scatter(points[~known, 0], points[~known, 1], color="red", marker="x", s=20)
+    return image
+
+
+def _projected(electrodes: Sequence[str]) -> np.ndarray:
+    """(electrodes, 2): the distance from the origin is the angle from the vertex, and 1 at the equator."""
+    x, y, z = (positions(electrodes) - _HEAD_CENTRE).T
+    radius, azimuth = np.arctan2(np.hypot(x, y), z) / (np.pi / 2), np.arctan2(y, x)
+    return np.column_stack([radius * np.cos(azimuth), radius * np.sin(azimuth)])

@@ -1,4 +1,4 @@
-"""From run folders to the report's files."""
+"""The report: one HTML page, and the files of its tables and figures."""
 
 import re
 import unicodedata
@@ -16,25 +16,24 @@ from emo_ssl import __version__
 from emo_ssl.console import progress
 from emo_ssl.evaluation.probes import Probe, probe_embedding
 from emo_ssl.outputs import Outputs
-from emo_ssl.reporting import latex, markdown
-from emo_ssl.reporting.figures import of_model, of_run
-from emo_ssl.reporting.figures.of_study import study_figures
-from emo_ssl.reporting.figures.style import Drawing, paper_style
-from emo_ssl.reporting.finding import Findings, find_results
-from emo_ssl.reporting.marks import in_order
-from emo_ssl.reporting.runs import Run, Unusable, reading
-from emo_ssl.reporting.studies import Entry, Study
-from emo_ssl.reporting.tables import Table, score_record, study_tables
-from emo_ssl.storage import csv_bytes
+from emo_ssl.reporting import model_figures, run_figures
+from emo_ssl.reporting.comparison_figures import comparison_figures
+from emo_ssl.reporting.comparisons import Comparison, Slot
+from emo_ssl.reporting.drawing import Drawing, paper_style
+from emo_ssl.reporting.formats import latex_document, latex_table, markdown_table, markdown_text
+from emo_ssl.reporting.run_folders import FoundRuns, find_results
+from emo_ssl.reporting.runs import FinishedRun, Papers, Unusable, reading
+from emo_ssl.reporting.tables import ResultTable, comparison_tables, score_record
+from emo_ssl.reporting.wording import in_order
 
 PAGE = "index.html"
 _RUN_FIGURES = {
-    of_run.subjects: "results.json",
-    of_run.training: "a history.json",
-    of_model.tsne: "a file in inspection/",
-    of_run.confusion: "predictions.csv",
-    of_model.scalp: "a file in inspection/",
-    of_model.poincare: "a file in inspection/",
+    run_figures.subjects: "results.json",
+    run_figures.training: "a history.json",
+    model_figures.tsne: "a file in inspection/",
+    run_figures.confusion: "predictions.csv",
+    model_figures.scalp: "a file in inspection/",
+    model_figures.poincare: "a file in inspection/",
 }
 
 
@@ -48,51 +47,53 @@ class _Picture:
 
 @dataclass(frozen=True)
 class _Section:
-    study: Study
+    comparison: Comparison
     slug: str
-    tables: list[Table]
+    tables: list[ResultTable]
     pictures: list[_Picture]
-    run_pictures: dict[Entry, list[_Picture]]
+    run_pictures: dict[Slot, list[_Picture]]
 
 
-def write_report(roots: Sequence[Path], out: Path, *, detailed_runs: int, probe_all: bool = False) -> Findings:
+def write_report(
+    roots: Sequence[Path], out: Path, papers: Papers, *, detailed_runs: int, probe_all: bool = False
+) -> FoundRuns:
     """`detailed_runs` is how many runs get figures of their own, which take seconds each."""
     outputs = Outputs(out, "report", "--out")
     outputs.require_free(PAGE)  # before the slow part
-    findings = find_results(roots)
-    report = _Report(findings, _pick_for_detail(findings.studies, detailed_runs))
-    with paper_style(), progress("studies", len(findings.studies)) as advance:
-        for study in findings.studies:
-            report.add(study, with_probes=study.probes or probe_all)
+    found = find_results(roots, papers)
+    report = _Report(found, _pick_for_detail(found.comparisons, detailed_runs))
+    with paper_style(), progress("studies", len(found.comparisons)) as advance:
+        for comparison in found.comparisons:
+            report.add(comparison, with_probes=comparison.probes or probe_all)
             advance()
     outputs.write(report.finish(), remove_others=True)
-    return findings
+    return found
 
 
 @dataclass
 class _Report:
-    findings: Findings
-    detailed: set[Entry]
+    found: FoundRuns
+    detailed: set[Slot]
     sections: list[_Section] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     slugs: set[str] = field(default_factory=set)
 
-    def add(self, study: Study, *, with_probes: bool) -> None:
-        slug = self._slug(study.name)
+    def add(self, comparison: Comparison, *, with_probes: bool) -> None:
+        slug = self._slug(comparison.name)
         probes = {}
-        for entry, run in study.runs.items() if with_probes else ():
+        for slot, run in comparison.runs.items() if with_probes else ():
             with self._noting_damage(run, "a file in inspection/"):
-                if found := _mean_probes(run):
-                    probes[entry] = found
-            if entry not in probes:
+                if means := _mean_probes(run):
+                    probes[slot] = means
+            if slot not in probes:
                 self._note(run, "no embedding in inspection/ that can be probed")
-        pictures = [self._picture(slug, drawing) for drawing in study_figures(study, probes)]
+        pictures = [self._picture(slug, drawing) for drawing in comparison_figures(comparison, probes)]
         run_pictures = {
-            entry: self._run_pictures(slug, study.describe(entry), run)
-            for entry, run in study.runs.items()
-            if entry in self.detailed
+            slot: self._run_pictures(slug, comparison.describe(slot), run)
+            for slot, run in comparison.runs.items()
+            if slot in self.detailed
         }
-        self.sections.append(_Section(study, slug, study_tables(study, probes), pictures, run_pictures))
+        self.sections.append(_Section(comparison, slug, comparison_tables(comparison, probes), pictures, run_pictures))
 
     def finish(self) -> dict[str, bytes]:
         texts, all_markdown, all_latex = {}, [], []
@@ -101,37 +102,37 @@ class _Report:
             for table in section.tables:
                 name = f"{section.slug}-{table.name}"
                 stems.append(stem := f"tables/{name}")
-                texts[f"{stem}.md"] = markdown.markdown_table(section.study, table)
-                texts[f"{stem}.tex"] = latex.latex_table(section.study, table, name)
+                texts[f"{stem}.md"] = markdown_table(section.comparison, table)
+                texts[f"{stem}.tex"] = latex_table(section.comparison, table, name)
                 texts[f"{stem}.csv"] = csv_bytes(table.records).decode()
             all_markdown += [texts[f"{stem}.md"] for stem in stems]
             all_latex.append([texts[f"{stem}.tex"] for stem in stems])
-        if problems := [markdown.escape(f"{folder}: {reason}") for folder, reason in self.findings.problems]:
+        if problems := [markdown_text(f"{folder}: {reason}") for folder, reason in self.found.problems]:
             all_markdown.append("### Missing or damaged\n\n" + "".join(f"- {problem}\n" for problem in problems))
-        runs = [run for run in self.findings.runs.values() if run]
+        runs = [run for run in self.found.runs.values() if run]
         records = [{"folder": str(run.folder), "name": run.results.name} | score_record(run) for run in runs]
         texts |= {
             "tables.md": "\n".join(all_markdown),
-            "tables.tex": latex.latex_document(all_latex),
+            "tables.tex": latex_document(all_latex),
             "runs.csv": csv_bytes(pd.DataFrame(records)).decode(),
             PAGE: self._page(runs),
         }
         return self.files | {name: text.encode(errors="replace") for name, text in texts.items()}
 
-    def _page(self, runs: list[Run]) -> str:
+    def _page(self, runs: list[FinishedRun]) -> str:
         templates = Environment(
             loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined, trim_blocks=True
         )
         return templates.get_template("page.html.jinja").render(
             sections=self.sections,
             runs=runs,
-            marks=in_order(mark for run in runs for mark in run.marks),
-            problems=self.findings.problems,
+            notes=in_order(note for run in runs for note in run.notes),
+            problems=self.found.problems,
             n_detailed=len(self.detailed),
             version=__version__,
         )
 
-    def _run_pictures(self, study_slug: str, title: str, run: Run) -> list[_Picture]:
+    def _run_pictures(self, study_slug: str, title: str, run: FinishedRun) -> list[_Picture]:
         slug, pictures = self._slug(f"{study_slug} {title}"), []
         for draw, source in _RUN_FIGURES.items():
             with self._noting_damage(run, source):
@@ -157,19 +158,19 @@ class _Report:
         return slug
 
     @contextmanager
-    def _noting_damage(self, run: Run, source: str) -> Iterator[None]:
+    def _noting_damage(self, run: FinishedRun, source: str) -> Iterator[None]:
         try:
             with reading(source):
                 yield
         except Unusable as reason:
             self._note(run, f"{reason}; the scores stand")
 
-    def _note(self, run: Run, reason: str) -> None:
-        if (run.folder, reason) not in self.findings.problems:
-            self.findings.problems.append((run.folder, reason))
+    def _note(self, run: FinishedRun, reason: str) -> None:
+        if (run.folder, reason) not in self.found.problems:
+            self.found.problems.append((run.folder, reason))
 
 
-def _mean_probes(run: Run) -> dict[str, Probe]:
+def _mean_probes(run: FinishedRun) -> dict[str, Probe]:
     seeds = [probe_embedding(embedding, windows) for embedding, windows in run.samples("embedding")]
     return {
         target: Probe(*np.mean([astuple(found[target]) for found in seeds if target in found], axis=0))
@@ -177,14 +178,14 @@ def _mean_probes(run: Run) -> dict[str, Probe]:
     }
 
 
-def _pick_for_detail(studies: Sequence[Study], count: int) -> set[Entry]:
+def _pick_for_detail(comparisons: Sequence[Comparison], count: int) -> set[Slot]:
     """One run of each method first, then one of each study, and so on down the tables. Scores play no part."""
     queue = []
-    for study in studies:
-        by_labels = sorted(study.runs.items(), key=lambda item: -item[1].results.config.label_fraction)
-        queue += [(place, entry, run) for place, (entry, run) in enumerate(by_labels)]
-    entries: dict[Run, Entry] = {}
-    for _, entry, run in sorted(queue, key=lambda item: item[0]):
-        entries.setdefault(run, entry)
-    first_of_method = {run.results.method: run for run in reversed(entries)}.values()
-    return {entries[run] for run in sorted(entries, key=lambda run: run not in first_of_method)[:count]}
+    for comparison in comparisons:
+        by_labels = sorted(comparison.runs.items(), key=lambda item: -item[1].results.config.label_fraction)
+        queue += [(place, slot, run) for place, (slot, run) in enumerate(by_labels)]
+    slots: dict[FinishedRun, Slot] = {}
+    for _, slot, run in sorted(queue, key=lambda item: item[0]):
+        slots.setdefault(run, slot)
+    first_of_method = {run.results.method: run for run in reversed(slots)}.values()
+    return {slots[run] for run in sorted(slots, key=lambda run: run not in first_of_method)[:count]}

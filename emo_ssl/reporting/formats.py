@@ -1,13 +1,15 @@
-"""Tables as LaTeX that needs only booktabs and graphicx, and compiles under any engine whatever the names."""
+"""Tables as GitHub's Markdown, and as LaTeX that needs only booktabs and graphicx, whatever the engine or the names."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
 
-from emo_ssl.reporting.marks import letters
-from emo_ssl.reporting.studies import Study
-from emo_ssl.reporting.tables import Cell, Table
+from emo_ssl.reporting.comparisons import Comparison
+from emo_ssl.reporting.tables import ResultTable, TableCell
+from emo_ssl.reporting.wording import letters
 
+# An underscore inside a word means nothing to Markdown, and de_linear reads better without a backslash.
+_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>&|$~#]|(?<![^\W_])_|_(?![^\W_])")
 ROWS_PER_FLOAT = 36  # a float cannot cross a page
 _SYMBOLS = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -42,13 +44,33 @@ _UNICODE_MACRO = (
 )
 
 
-def latex_table(study: Study, table: Table, label: str) -> str:
-    rows = [_row(map(_cell, row)) for row in table.rows]
+def markdown_table(comparison: Comparison, table: ResultTable) -> str:
+    lines = [
+        [markdown_text(heading) for heading in table.headings],
+        ["--:" if right else ":--" for right in table.right_aligned],
+        *([_markdown_cell(cell) for cell in row] for row in [*table.rows, *table.footer]),
+    ]
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    notes = markdown_text(" ".join([*table.footnotes, comparison.legend()]))
+    return f"### {markdown_text(comparison.title)}\n\n{markdown_text(table.caption)}\n\n{grid}\n\n{notes}\n"
+
+
+def markdown_text(text: str) -> str:
+    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+
+
+def _markdown_cell(cell: TableCell) -> str:
+    text = f"**{markdown_text(cell.text)}**" if cell.bold else markdown_text(cell.text)
+    return " ".join(filter(None, [text, cell.detail, f"({letters(cell.notes)})" if cell.notes else ""]))
+
+
+def latex_table(comparison: Comparison, table: ResultTable, label: str) -> str:
+    rows = [_latex_row(map(_latex_cell, row)) for row in table.rows]
     if table.footer:
-        rows[-1] += "\n".join(["", r"\midrule", *(_row(map(_cell, row)) for row in table.footer)])
-    floats, notes = [], escape(" ".join([*table.notes, study.legend()]))
+        rows[-1] += "\n".join(["", r"\midrule", *(_latex_row(map(_latex_cell, row)) for row in table.footer)])
+    floats, notes = [], latex_text(" ".join([*table.footnotes, comparison.legend()]))
     for start in range(0, len(rows), ROWS_PER_FLOAT):
-        caption = escape(f"{study.title}. {table.caption}" + " Continued." * bool(start))
+        caption = latex_text(f"{comparison.title}. {table.caption}" + " Continued." * bool(start))
         lines = [
             r"\begin{table}[htbp]",
             r"\centering\small",
@@ -56,7 +78,7 @@ def latex_table(study: Study, table: Table, label: str) -> str:
             r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             f"\\begin{{tabular}}{{{''.join('r' if right else 'l' for right in table.right_aligned)}}}",
             r"\toprule",
-            _row(map(escape, table.headings)),
+            _latex_row(map(latex_text, table.headings)),
             r"\midrule",
             *rows[start : start + ROWS_PER_FLOAT],
             r"\bottomrule",
@@ -70,14 +92,14 @@ def latex_table(study: Study, table: Table, label: str) -> str:
     return "\n".join([r"% Needs \usepackage{booktabs,graphicx}", *macro, body, ""])
 
 
-def latex_document(studies: Iterable[Iterable[str]]) -> str:
+def latex_document(comparisons: Iterable[Iterable[str]]) -> str:
     """Each study's tables begin a page, since LaTeX holds only so many floats at once."""
-    body = "\\clearpage\n".join("".join(tables) for tables in studies) or "No results.\n"
+    body = "\\clearpage\n".join("".join(tables) for tables in comparisons) or "No results.\n"
     preamble = "\\documentclass{article}\n\\usepackage[margin=2cm]{geometry}\n\\usepackage{booktabs,graphicx}\n"
     return f"{preamble}\\begin{{document}}\n{body}\\end{{document}}\n"
 
 
-def escape(text: str) -> str:
+def latex_text(text: str) -> str:
     escaped = "".join(map(_character, unicodedata.normalize("NFC", " ".join(text.split()))))
     return re.sub("-(?=-)", "-{}", escaped)  # two hyphens would become a dash
 
@@ -93,12 +115,12 @@ def _character(character: str) -> str:
     return f"\\emochar{{{ord(character):04X}}}"
 
 
-def _cell(cell: Cell) -> str:
-    text = f"\\textbf{{{escape(cell.text)}}}" if cell.bold else escape(cell.text)
-    marks = f"\\textsuperscript{{{letters(cell.marks)}}}" if cell.marks else ""
+def _latex_cell(cell: TableCell) -> str:
+    text = f"\\textbf{{{latex_text(cell.text)}}}" if cell.bold else latex_text(cell.text)
+    notes = f"\\textsuperscript{{{letters(cell.notes)}}}" if cell.notes else ""
     text += f" {{\\scriptsize {cell.detail}}}" if cell.detail else ""
-    return (re.sub(r"-(?=\d)", "$-$", text) if cell.is_number else text) + marks
+    return (re.sub(r"-(?=\d)", "$-$", text) if cell.is_number else text) + notes
 
 
-def _row(cells: Iterable[str]) -> str:
+def _latex_row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"

@@ -1,6 +1,7 @@
-"""What `prepare` found in each file: a table, and a picture of its trials and bad electrodes."""
+"""The figure that `prepare` draws: the files' trials and electrodes, spectra, scalp maps and the neighbour check."""
 
-from collections import Counter
+from collections.abc import Iterator
+from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -8,66 +9,105 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import ListedColormap
-from matplotlib.figure import SubFigure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.patches import Patch
 
+from emo_ssl.cli.data_summary import MOST_SHOWN, trial_table, worst
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.rejection import bad_electrodes, causes, losses
-from emo_ssl.dsp.electrodes import labels
-from emo_ssl.names import listing, natural_key
-from emo_ssl.reporting.figures.style import PALETTE, RED
+from emo_ssl.data.quality import Neighbours, Quality
+from emo_ssl.data.store import Store
+from emo_ssl.dsp.electrodes import distances, labels
+from emo_ssl.reporting.drawing import PALETTE, RED, draw_scalp_map, paper_style
 
-MOST_SHOWN = 24  # files; of more, the worst
+DYNAMIC_RANGE_DB = 60  # a filter's stop band would squeeze the rest of the spectrum
 MOST_NAMED = 40  # electrodes along an axis
 _CLASS_COLOURS = [colour for colour in PALETTE if colour not in (RED, "#000000", "#999999")]
 _NO_CLASS = "#cccccc"
 _BAD = ListedColormap(["#f2f2f2", "#f3b68a", RED])  # in no trial, in some, in all
 
 
-def file_table(dataset: Dataset) -> pd.DataFrame:
-    """One row per file, indexed by its name."""
-
-    def counted(counts: Counter[str]) -> str:
-        return ", ".join(f"{name} ({counts[name]})" for name in sorted(counts, key=natural_key))
-
-    rows = {}
-    for name, own in _trials(dataset).groupby("source", sort=False):
-        used = own[own["code"] >= 0]
-        rows[name] = {
-            "subject": listing(own["subject"].unique()),
-            "markers": counted(sum(map(Counter, own["markers"]), Counter())),
-            "trials": len(own),
-            "classes": counted(Counter(dataset.task.classes[code] for code in used["code"])),
-            "bad_electrodes": bad_electrodes(own, len(dataset.task.electrodes)),
-            "n_bad_electrodes": len(set().union(*own["bad_electrodes"])),
-            "windows": used["windows"].sum(),
-            "rejected_percent": round(100 * used["lost"].sum() / max(1, used["windows"].sum()), 1),
-            "rejected_for": causes(used),
-        }
-    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("file")
+def data_figure_png(title: str, dataset: Dataset, files: pd.DataFrame, quality: Quality | None) -> bytes:
+    """`quality` is None if no good data are left to measure."""
+    heights = [sum(_panel_heights(files)), *([3.8, 2.7] if quality else [])]
+    with paper_style():
+        figure = Figure(figsize=(12, sum(heights)), layout="constrained")
+        figure.suptitle(title)
+        first, *others = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+        _draw_files(first, dataset, files)
+        if quality:
+            _draw_quality(others[0], others[1], dataset.windows.store, quality)
+        figure.savefig(content := BytesIO(), format="png", dpi=120)
+    return content.getvalue()
 
 
-def worst(files: pd.DataFrame) -> pd.DataFrame:
-    """All the files if they are few. Otherwise those that lost most, or have an unusual number of trials."""
-    if len(files) <= MOST_SHOWN:
-        return files
-    ranked = files.assign(unusual=(files["trials"] - files["trials"].median()).abs())
-    return ranked.sort_values(["rejected_percent", "unusual", "n_bad_electrodes"], ascending=False, kind="stable").head(
-        MOST_SHOWN
-    )
+def _draw_quality(above: SubFigure, below: SubFigure, store: Store, quality: Quality) -> None:
+    spectra_axes, distance_axes, neighbours_axes = above.subplots(1, 3, width_ratios=(5, 4, 3))
+    _draw_spectra(spectra_axes, store, quality)
+    _draw_correlation_by_distance(distance_axes, store, quality)
+    _draw_neighbours(neighbours_axes, store, quality)
+    maps = list(_band_maps(store, quality))
+    for column, (band, values) in enumerate(maps, start=1):
+        axes = below.add_subplot(1, len(maps), column)
+        axes.set_title(band)
+        image = draw_scalp_map(axes, values, store.electrodes)
+        below.colorbar(image, ax=axes, location="bottom", shrink=0.7, label=_unit(store))
 
 
-def panel_heights(files: pd.DataFrame) -> list[float]:
+def _unit(store: Store) -> str:
+    settings = store.preprocessing
+    if settings.features == "de":
+        return "DE"
+    return "dB re 1 µV²/Hz" if settings.normalize == "none" and settings.baseline != "scale" else "dB (scaled signals)"
+
+
+def _draw_spectra(axes: Axes, store: Store, quality: Quality) -> None:
+    is_de = store.preprocessing.features == "de"
+    axes.set(title="Each electrode, and their median", xlabel="Hz", ylabel=_unit(store))
+    axes.plot(quality.hz, quality.spectra.T, color="tab:blue", alpha=0.35, linewidth=0.8)
+    spectra = np.ma.masked_invalid(quality.spectra)
+    axes.plot(quality.hz, np.ma.median(spectra, axis=0), color="black", marker="o" if is_de else None)
+    if not is_de and spectra.count():
+        axes.set_ylim(max(spectra.min(), spectra.max() - DYNAMIC_RANGE_DB) - 2, spectra.max() + 2)
+
+
+def _draw_correlation_by_distance(axes: Axes, store: Store, quality: Quality) -> None:
+    pairs = np.triu_indices(len(store.electrodes), 1)
+    centimetres = 100 * distances(store.electrodes, store.electrodes)
+    axes.scatter(centimetres[pairs], quality.correlation[pairs], s=8, alpha=0.4, linewidths=0)
+    axes.axhline(0, color="grey", linewidth=0.5)
+    axes.set(title="Each pair of electrodes", xlabel="cm apart", ylabel="correlation", ylim=(-1, 1))
+
+
+def _draw_neighbours(axes: Axes, store: Store, quality: Quality) -> None:
+    neighbours = Neighbours.of(quality.correlation, store.electrodes)
+    if neighbours is None:
+        axes.set_axis_off()
+        return
+    axes.set_title("Correlation with neighbours")
+    image = draw_scalp_map(axes, neighbours.nearest, neighbours.electrodes, cmap="RdBu", limits=(-1, 1))
+    axes.figure.colorbar(image, ax=axes, location="bottom", shrink=0.7)
+
+
+def _band_maps(store: Store, quality: Quality) -> Iterator[tuple[str, np.ndarray]]:
+    """Each band's name, and its (electrodes,) mean level."""
+    is_de = store.preprocessing.features == "de"
+    for index, (low, high) in enumerate(store.preprocessing.bands):
+        columns = [index] if is_de else np.flatnonzero((low <= quality.hz) & (quality.hz < high))
+        if len(columns):
+            yield f"{low:g}-{high:g} Hz", quality.spectra[:, columns].mean(axis=1)
+
+
+def _panel_heights(files: pd.DataFrame) -> list[float]:
     """Inches: for the files that are named, and for an overview if those are not all."""
     return [1.5 + 0.22 * len(worst(files)), *([3.5] if len(files) > MOST_SHOWN else [])]
 
 
-def draw_files(figure: SubFigure, dataset: Dataset, files: pd.DataFrame) -> None:
-    trials, shown, electrodes = _trials(dataset), worst(files), dataset.task.electrodes
+def _draw_files(figure: SubFigure, dataset: Dataset, files: pd.DataFrame) -> None:
+    trials, shown, electrodes = trial_table(dataset), worst(files), dataset.task.electrodes
     is_bad = pd.DataFrame([[name in bad for name in electrodes] for bad in trials["bad_electrodes"]])
     by_file = is_bad.groupby(trials["source"], sort=False)
     bad = by_file.any().astype(int) + by_file.all()  # (files, electrodes), as in _BAD
-    heights = panel_heights(files)
+    heights = _panel_heights(files)
     panels = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
 
     timelines, matrix = panels[0].subplots(1, 2, sharey=True, width_ratios=(3, 2))
@@ -89,10 +129,6 @@ def draw_files(figure: SubFigure, dataset: Dataset, files: pd.DataFrame) -> None
         ticks = _worth_naming(bad, MOST_NAMED // 2)
         matrix.set_yticks(ticks, np.array(labels(electrodes))[ticks], fontsize=7)
         matrix.set(xlabel="file, in the order of the table", ylabel="bad electrodes")
-
-
-def _trials(dataset: Dataset) -> pd.DataFrame:
-    return losses(dataset.windows).assign(code=dataset.trial_codes)
 
 
 def _worth_naming(bad: pd.DataFrame, most: int) -> list[int]:

@@ -1,20 +1,26 @@
-"""Figures of what a run's models make of their windows."""
+"""Figures of what a model makes of its windows: embeddings, attention, and probabilities over time."""
+
+from collections.abc import Sequence
+from io import BytesIO
 
 import numpy as np
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from emo_ssl.reporting.figures.of_run import of_run
-from emo_ssl.reporting.figures.style import GREY, PAGE_WIDTH, Drawing, colours, panels, wrapped
-from emo_ssl.reporting.runs import Run
+from emo_ssl.reporting.drawing import GREY, PAGE_WIDTH, Drawing, colours, draw_scalp_map, panels, wrapped
+from emo_ssl.reporting.run_figures import run_drawing
+from emo_ssl.reporting.runs import FinishedRun
 
 TSNE_POINTS, FEWEST_TSNE_POINTS = 600, 10
 MOST_IN_A_LEGEND = 9
+MOST_PANELS = 40
 
 
-def tsne(run: Run, title: str) -> Drawing | None:
+def tsne(run: FinishedRun, title: str) -> Drawing | None:
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 
@@ -47,15 +53,13 @@ def tsne(run: Run, title: str) -> Drawing | None:
         "t-SNE of the first fold's embedding. Large dots are test windows; small ones are training and validation "
         "windows, whose labels the model may have seen."
     )
-    return of_run(figure, run, "tsne", title, caption)
+    return run_drawing(figure, run, "tsne", title, caption)
 
 
-def scalp(run: Run, title: str) -> Drawing | None:
+def scalp(run: FinishedRun, title: str) -> Drawing | None:
     samples = list(run.samples("electrode_weights"))
     if not samples:
         return None
-    from emo_ssl.reporting.scalp import draw_scalp_map  # MNE is slow to import
-
     weights = pd.DataFrame(np.concatenate([values for values, _ in samples]))
     windows = pd.concat([table for _, table in samples], ignore_index=True)
     tested = windows["side"] == "test"
@@ -67,10 +71,10 @@ def scalp(run: Run, title: str) -> Drawing | None:
         axes.set_title(wrapped(name, 18))
     figure.colorbar(image, ax=grid, shrink=0.8, aspect=15, label="Mean weight")
     caption = "Attention by true class, over the test windows of all folds. It shows the model, not the brain."
-    return of_run(figure, run, "scalp", title, caption)
+    return run_drawing(figure, run, "scalp", title, caption)
 
 
-def poincare(run: Run, title: str) -> Drawing | None:
+def poincare(run: FinishedRun, title: str) -> Drawing | None:
     points, windows = next(run.samples("poincare"), (None, pd.DataFrame()))
     if points is None or points.shape[1] < 2:
         return None
@@ -98,7 +102,7 @@ def poincare(run: Run, title: str) -> Drawing | None:
         "The first fold's test windows in the Poincaré ball, projected on their two main directions. "
         "Diamonds are class means; the dashed circle is the median radius before projecting."
     )
-    return of_run(figure, run, "poincare", title, caption)
+    return run_drawing(figure, run, "poincare", title, caption)
 
 
 def _legend(axes: Axes, names: list[str]) -> None:
@@ -107,3 +111,24 @@ def _legend(axes: Axes, names: list[str]) -> None:
         labels = [wrapped(name, 14) for name in names]
         spacing = {"handletextpad": 0, "columnspacing": 0.6, "borderpad": 0}
         axes.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=3, fontsize=7, **spacing)
+
+
+def timeline(windows: pd.DataFrame, classes: Sequence[str], window_s: float, kind: str) -> bytes:
+    """Class probabilities over time, one panel per recording, as a file of this `kind`, such as "png"."""
+    recordings = list(windows.groupby("recording", sort=False))[:MOST_PANELS]
+    with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        figure = Figure(figsize=(9, 0.7 + 1.7 * len(recordings)), layout="constrained")
+        for axes, (name, rows) in zip(figure.subplots(len(recordings), squeeze=False)[:, 0], recordings, strict=True):
+            after_gap = rows["start_s"].diff() > 1.5 * window_s  # where windows were left out
+            for _, trial in rows.groupby(["trial", after_gap.cumsum()]):
+                edges = [*trial["start_s"], trial["start_s"].iloc[-1] + window_s]
+                shares = trial[[f"p_{label}" for label in classes]].iloc[[*range(len(trial)), -1]].to_numpy().T
+                colours = [f"C{index}" for index in range(len(classes))]
+                areas = axes.stackplot(edges, shares, colors=colours, step="post", linewidth=0)
+            axes.margins(0)
+            axes.set(ylabel="Probability", ylim=(0, 1))
+            axes.set_title(str(name), loc="left", fontsize="medium")
+        axes.set_xlabel("Time (s)")
+        figure.legend(areas, classes, loc="outside upper right", ncols=min(len(classes), 5), frameon=False)
+        figure.savefig(content := BytesIO(), format=kind, dpi=150)
+    return content.getvalue()

@@ -1,4 +1,4 @@
-"""What `prepare` prints about a dataset."""
+"""What `prepare` says about a dataset: its table of files, and the summary in the terminal."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,15 +12,53 @@ from rich.table import Table
 from emo_ssl.console import console, say
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.quality import MIN_ELECTRODES, Neighbours, Quality, compare_readings
+from emo_ssl.data.rejection import bad_electrodes, causes, losses
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.electrodes import label
-from emo_ssl.names import listing
-from emo_ssl.reporting.files import worst
+from emo_ssl.names import listing, natural_key
 
 WARNING = "yellow"
+MOST_SHOWN = 24  # files; of more, the worst
 MOST_LISTED = 8  # faulty electrodes of each kind
 MOST_CHARACTERS = 70  # in a cell; the table on disk has the rest
 DECISIVE_MARGIN = 0.02  # of neighbour correlation, between two readings of the rows
+
+
+def file_table(dataset: Dataset) -> pd.DataFrame:
+    """One row per file, indexed by its name."""
+
+    def counted(counts: Counter[str]) -> str:
+        return ", ".join(f"{name} ({counts[name]})" for name in sorted(counts, key=natural_key))
+
+    rows = {}
+    for name, own in trial_table(dataset).groupby("source", sort=False):
+        used = own[own["code"] >= 0]
+        rows[name] = {
+            "subject": listing(own["subject"].unique()),
+            "markers": counted(sum(map(Counter, own["markers"]), Counter())),
+            "trials": len(own),
+            "classes": counted(Counter(dataset.task.classes[code] for code in used["code"])),
+            "bad_electrodes": bad_electrodes(own, len(dataset.task.electrodes)),
+            "n_bad_electrodes": len(set().union(*own["bad_electrodes"])),
+            "windows": used["windows"].sum(),
+            "rejected_percent": round(100 * used["lost"].sum() / max(1, used["windows"].sum()), 1),
+            "rejected_for": causes(used),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("file")
+
+
+def worst(files: pd.DataFrame) -> pd.DataFrame:
+    """All the files if they are few. Otherwise those that lost most, or have an unusual number of trials."""
+    if len(files) <= MOST_SHOWN:
+        return files
+    ranked = files.assign(unusual=(files["trials"] - files["trials"].median()).abs())
+    return ranked.sort_values(["rejected_percent", "unusual", "n_bad_electrodes"], ascending=False, kind="stable").head(
+        MOST_SHOWN
+    )
+
+
+def trial_table(dataset: Dataset) -> pd.DataFrame:
+    return losses(dataset.windows).assign(code=dataset.trial_codes)
 
 
 def show_contents(name: str, dataset: Dataset, files: pd.DataFrame) -> None:

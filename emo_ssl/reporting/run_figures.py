@@ -7,20 +7,20 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from emo_ssl.reporting.figures.style import BLUE, GREY, PAGE_WIDTH, RED, Drawing, finished, panels, wrapped
-from emo_ssl.reporting.marks import words
-from emo_ssl.reporting.runs import Run
+from emo_ssl.reporting.drawing import BLUE, GREY, PAGE_WIDTH, RED, Drawing, finished, panels, wrapped
+from emo_ssl.reporting.runs import FinishedRun
+from emo_ssl.reporting.wording import words
 
 MOST_NAMED_SUBJECTS = 60
 
 
-def of_run(figure: Figure, run: Run, name: str, title: str, caption: str) -> Drawing:
+def run_drawing(figure: Figure, run: FinishedRun, name: str, title: str, caption: str) -> Drawing:
     results = run.results
     note = f"{results.method} on {results.task}, {results.protocol}."
-    return finished(figure, name, title, caption, f"{note} Marks: {words(run.marks)}." if run.marks else note)
+    return finished(figure, name, title, caption, f"{note} Notes: {words(run.notes)}." if run.notes else note)
 
 
-def subjects(run: Run, title: str) -> Drawing:
+def subjects(run: FinishedRun, title: str) -> Drawing:
     scores = run.scores
     accuracies = pd.Series({name: 100 * own.accuracy for name, own in scores.per_subject.items()}).sort_values()
     figure, (axes,) = panels(1, 1, PAGE_WIDTH, 2)
@@ -30,16 +30,18 @@ def subjects(run: Run, title: str) -> Drawing:
     if scores.interval95:
         low, high = scores.interval95
         axes.axhspan(100 * low, 100 * high, color="black", alpha=0.09, linewidth=0, label="95 % interval")
-    axes.axhline(100 * scores.floors.highest, color="black", linestyle="--", linewidth=0.8, label="highest floor")
+    axes.axhline(
+        100 * scores.baselines.highest, color="black", linestyle="--", linewidth=0.8, label="chance or majority"
+    )
     named = accuracies.index if len(x) <= MOST_NAMED_SUBJECTS else []
     crowded = sum(len(name) + 1 for name in named) > 70
     axes.set_xticks(x[: len(named)], [wrapped(name, 14) for name in named], rotation=90 * crowded)
     axes.set(xlabel="Subject", ylabel="Accuracy (%)", ylim=(0, 100))
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-    return of_run(figure, run, "subjects", title, "Each subject's accuracy, averaged over seeds.")
+    return run_drawing(figure, run, "subjects", title, "Each subject's accuracy, averaged over seeds.")
 
 
-def confusion(run: Run, title: str) -> Drawing:
+def confusion(run: FinishedRun, title: str) -> Drawing:
     classes = [wrapped(name, 16) for name in run.results.classes]
     with np.errstate(invalid="ignore"):  # a class that was never tested stays blank
         shares = 100 * run.confusion / run.confusion.sum(axis=1, keepdims=True)
@@ -56,10 +58,10 @@ def confusion(run: Run, title: str) -> Drawing:
     axes.set(xlabel="Predicted (% of the true class)", ylabel="True")
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    return of_run(figure, run, "confusion", title, "Where each class's test windows went.")
+    return run_drawing(figure, run, "confusion", title, "Where each class's test windows went.")
 
 
-def training(run: Run, title: str) -> Drawing | None:
+def training(run: FinishedRun, title: str) -> Drawing | None:
     folds: dict[tuple[str, str], list[pd.DataFrame]] = {}
     for history in run.histories():
         for stage, epochs in history.items():
@@ -80,7 +82,7 @@ def training(run: Run, title: str) -> Drawing | None:
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     grid[-1].legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize=7, handlelength=1)
     caption = "Training curves: each fold and seed faint, and their mean until the first one stopped."
-    return of_run(figure, run, "training", title, caption)
+    return run_drawing(figure, run, "training", title, caption)
 
 
 def _draw_folds(axes: Axes, curves: pd.DataFrame, label: str, colour: str) -> None:

@@ -1,24 +1,12 @@
 """The accuracies that the papers report, each with the command-line settings that reproduce its conditions."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from emo_ssl.cli.config import compose_experiment
-from emo_ssl.evaluation.results import Results
+from emo_ssl.evaluation.results import Published, Results
 from emo_ssl.settings import leaves
-
-
-@dataclass(frozen=True)
-class Published:
-    method: str
-    dataset: str
-    target: str
-    settings: str
-    percent: float
-    source: str
-
 
 _BSP_NET_INPUT = (
     "preprocessing.sfreq=128 preprocessing.band=[4,45] preprocessing.window_s=2 "

@@ -1,1 +1,0 @@
-"""The report's figures. Draw them inside `paper_style()`."""
