@@ -25,6 +25,7 @@ from emo_ssl.reporting.run_folders import FoundRuns, find_results
 from emo_ssl.reporting.runs import FinishedRun, Papers, Unusable, reading
 from emo_ssl.reporting.tables import ResultTable, comparison_tables, score_record
 from emo_ssl.reporting.wording import in_order
+from emo_ssl.storage import csv_bytes
 
 PAGE = "index.html"
 _RUN_FIGURES = {

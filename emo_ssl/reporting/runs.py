@@ -27,7 +27,7 @@ from emo_ssl.evaluation.results import (
 from emo_ssl.evaluation.statistics import Tally
 from emo_ssl.fingerprint import digest
 from emo_ssl.reporting.wording import Note, notes_of
-from emo_ssl.storage import read_json
+from emo_ssl.storage import read_csv, read_json
 
 History = dict[str, list[dict[str, float]]]  # each stage's epochs
 Papers = Callable[[Results], Published | None]  # only the runner can tell whether a run has a paper's settings
