@@ -29,18 +29,7 @@ def band_pass(signal: np.ndarray, sfreq: float, band: Band) -> np.ndarray:
         return signal
     # Three cycles of the lowest edge let the filter settle before the first real sample.
     padding = min(round(3 * sfreq / (low or high or 1)), signal.shape[-1] - 1)
-    return _forwards_and_backwards(signal, padding, *_filter_and_start(sfreq, low, high))
-
-
-def _forwards_and_backwards(signal: np.ndarray, padding: int, sections: np.ndarray, steady: np.ndarray) -> np.ndarray:
-    """SciPy's sosfiltfilt with even padding, on all electrodes at once."""
-    from emo_ssl.dsp.recursion import filter_both_ways  # --help should not wait for numba
-
-    n_samples = signal.shape[-1]
-    time = np.pad(np.arange(n_samples), padding, "reflect")
-    rows = np.ascontiguousarray(signal.reshape(-1, n_samples).T[time], np.float64)
-    filter_both_ways(sections, steady, rows)
-    return rows[padding : padding + n_samples].T.reshape(signal.shape)
+    return scipy.signal.sosfiltfilt(_butterworth(sfreq, low, high), signal, padtype="even", padlen=padding)
 
 
 def filter_bank(signal: np.ndarray, sfreq: float, bands: Sequence[tuple[float, float]]) -> Iterator[np.ndarray]:
@@ -68,12 +57,6 @@ def _gain(sfreq: float, low: float, high: float, n_samples: int) -> np.ndarray:
 def _butterworth(sfreq: float, low: float | None, high: float | None) -> np.ndarray:
     kind, edges = ("bandpass", [low, high]) if low and high else ("highpass", low) if low else ("lowpass", high)
     return scipy.signal.butter(4, edges, kind, fs=sfreq, output="sos")
-
-
-@cache
-def _filter_and_start(sfreq: float, low: float | None, high: float | None) -> tuple[np.ndarray, np.ndarray]:
-    sections = _butterworth(sfreq, low, high)
-    return sections, scipy.signal.sosfilt_zi(sections)
 
 
 def notch(signal: np.ndarray, sfreq: float, mains_hz: float) -> np.ndarray:

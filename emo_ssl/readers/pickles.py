@@ -13,8 +13,6 @@ import numpy as np
 from emo_ssl.errors import UserError
 from emo_ssl.readers.checks import parsing, truncated
 
-LONGEST_NAME = 255  # bytes
-
 
 class _Forbidden(Exception):
     """The pickle holds the named thing, which is not an array of numbers."""
@@ -42,7 +40,7 @@ class _Array:
 
 
 def _view(
-    content: str | bytes | np.ndarray,
+    content: str | bytes,
     dtype: _DType,
     shape: tuple[int, ...],
     order: Any,
@@ -66,21 +64,7 @@ _STAND_INS = {
 }
 
 
-class _ArrayUnpickler(pickle._Unpickler):
-    """The Python version, whose steps can be replaced. The C version copies DEAP's 100 MB twice."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        super().__init__(file, encoding="bytes")  # Python 2 stored an array's bytes as a `str`
-        self.file = file
-
-    def load_string(self: Any) -> None:
-        """A long one holds an array's numbers, which are mapped where they lie."""
-        size, start = int.from_bytes(self.read(4), "little"), self.file.tell()
-        self.append(self.read(size) if size <= LONGEST_NAME else np.memmap(self.file, np.uint8, "r", start, size))
-        self.file.seek(start + size)
-
-    dispatch = pickle._Unpickler.dispatch | {pickle.BINSTRING[0]: load_string}
-
+class _ArrayUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{module}.{name}".replace("numpy._core.", "numpy.core.")  # renamed in NumPy 2
         if qualified not in _STAND_INS:
@@ -92,7 +76,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
     """A pickled dictionary of NumPy arrays, from Python 2 or 3."""
     with parsing(str(path), "a pickled dictionary of arrays"), path.open("rb") as file:
         try:
-            content = _ArrayUnpickler(file).load()
+            content = _ArrayUnpickler(file, encoding="bytes").load()  # Python 2 stored the numbers as a `str`
         except Exception as error:
             if _lacks_its_end(file):
                 raise truncated(path, "it lacks the mark that ends a pickle") from None
