@@ -8,7 +8,7 @@ from benchmarks.processes import command, scratch
 from benchmarks.table import Row, duration, gigabytes
 from benchmarks.timing import count_operations, matrix_product, medians, timed
 from emo_ssl.dsp import caps
-from emo_ssl.dsp.amplitude import swing
+from emo_ssl.dsp.levels import swing
 from emo_ssl.dsp.pipeline import preprocess
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model

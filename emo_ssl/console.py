@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing import parent_process
+from threading import RLock
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -21,10 +22,19 @@ _bars = Progress(
     refresh_per_second=2,
     speed_estimate_period=24 * 3600,  # a step of the outer bar is a whole fold
 )
+_mne_log_level = RLock()  # MNE has one for the whole process, and trials are prepared in threads
 
 
 def say(message: str, style: str | None = None) -> None:
     console.print(message, style=style, soft_wrap=True)
+
+
+@contextmanager
+def mne_silenced() -> Iterator[None]:
+    import mne
+
+    with _mne_log_level, mne.use_log_level("error"):
+        yield
 
 
 def draws_bars() -> bool:

@@ -22,8 +22,7 @@ from emo_ssl.dsp.pipeline import Baseline, Prepared, preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import code_digest, digest
-from emo_ssl.readers.base import Catalog, Reader, Source, Trial
-from emo_ssl.readers.selection import Selection
+from emo_ssl.readers.base import Catalog, Reader, Selection, Source, Trial
 from emo_ssl.storage import exclusively
 
 ROWS = "rows.float32"

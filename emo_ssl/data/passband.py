@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from emo_ssl.dsp.bandwidth import BANDS
+from emo_ssl.dsp.levels import BANDS
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing

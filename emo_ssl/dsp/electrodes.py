@@ -1,4 +1,4 @@
-"""Electrode names and where they lie on the scalp.
+"""Electrode names, where they lie on the scalp, and estimating missing ones from the others.
 
 A canonical name is a 10-05 site, such as "Fp1", or any other label with its position in millimetres, such as
 "E22@-25,85,9". So a name alone places an electrode, in any process and in any saved model. Users see the label.
@@ -6,10 +6,11 @@ A canonical name is a 10-05 site, such as "Fp1", or any other label with its pos
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
+from emo_ssl.console import mne_silenced
 from emo_ssl.errors import UserError, did_you_mean
 
 # The 10-20 system's old temporal names.
@@ -24,6 +25,8 @@ _DECORATED = re.compile(
 )
 _NUMBERED = re.compile(r"(?:e|ch|chan|channel|exg channel)?[\s._#-]*0*(\d+)")
 _HEAD_CENTRE = np.array([0.001, -0.016, -0.001])  # metres: of the sphere that best fits all the 10-05 sites
+
+_SPLINE_CENTRE = (0.0, -0.017, 0.005)  # metres: of the sphere that best fits the montage's positions
 
 
 @cache
@@ -113,3 +116,23 @@ def placed(names: Sequence[str], towards: np.ndarray) -> list[str]:
     weights = np.exp(100 * (towards @ directions(sites).T - 1))  # the sites within some 6 degrees give the radius
     points = _HEAD_CENTRE + towards * (weights @ radii / weights.sum(axis=1))[:, None]
     return [f"{name}@{x},{y},{z}" for name, (x, y, z) in zip(names, (1000 * points).round().astype(int), strict=True)]
+
+
+def interpolation_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
+    """(wanted, present): copies each electrode that is present, and fits spherical splines for the rest."""
+    return _matrix(tuple(wanted), tuple(present))
+
+
+@lru_cache(maxsize=256)
+def _matrix(wanted: tuple[str, ...], present: tuple[str, ...]) -> np.ndarray:
+    import mne
+
+    names = list(dict.fromkeys([*present, *wanted]))
+    with mne_silenced():
+        # Interpolation is linear, so its response to one impulse per electrode is its matrix.
+        impulses = mne.io.RawArray(np.eye(len(names), len(present)), mne.create_info(names, 1.0, "eeg"))
+        sites = dict(zip(names, positions(names), strict=True))
+        impulses.set_montage(mne.channels.make_dig_montage(sites, coord_frame="head"))
+        impulses.info["bads"] = names[len(present) :]
+        impulses.interpolate_bads(origin=_SPLINE_CENTRE)
+    return impulses.get_data()[[names.index(name) for name in wanted]]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from emo_ssl.console import mne_silenced
 from emo_ssl.dsp.electrodes import nearest_sites, positions
 from emo_ssl.dsp.filters import band_pass
-from emo_ssl.dsp.quiet import quiet_mne
 
 FIT_HZ = (1, 45)  # drift and mains would use up components
 EYE_HZ, RHYTHM_HZ, MUSCLE_HZ = (1, 8), (4, 13), (20, 45)
@@ -83,7 +83,7 @@ def _infomax(white: np.ndarray) -> np.ndarray:
     stride = -(-white.shape[1] // MAX_SAMPLES)
     samples = np.ascontiguousarray(white[:, ::stride].T)
     block = len(samples) // STEPS_PER_PASS
-    with quiet_mne():
+    with mne_silenced():
         return infomax(
             samples, extended=False, block=block, l_rate=0.2 / block, max_iter=PASSES, n_small_angle=None, rng=SEED
         )

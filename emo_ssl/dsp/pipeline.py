@@ -7,12 +7,10 @@ from math import ceil, floor
 import numpy as np
 
 from emo_ssl.dsp import filters
-from emo_ssl.dsp.amplitude import swing
-from emo_ssl.dsp.bandwidth import band_levels
-from emo_ssl.dsp.electrodes import chosen_electrode, labels
+from emo_ssl.dsp.electrodes import chosen_electrode, interpolation_matrix, labels
 from emo_ssl.dsp.entropy import differential_entropy
 from emo_ssl.dsp.ica import Artefacts, find_artefacts
-from emo_ssl.dsp.interpolation import interpolation_matrix
+from emo_ssl.dsp.levels import band_levels, swing
 from emo_ssl.dsp.pieces import Pieces, between
 from emo_ssl.dsp.preprocessing import SHORTEST_WINDOW, Preprocessing
 from emo_ssl.dsp.screening import DISCONTINUITY, MOST_INTERPOLATED, Context, Screening, Span, screen

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from emo_ssl.dsp.amplitude import LAG_S
 from emo_ssl.dsp.electrodes import distances
 
 Span = tuple[int, int]  # a first sample, and the one after the last
 Gap = tuple[int, int, str]  # such a span of bad data, and its cause
 MARKED, DISCONTINUITY = "BAD spans", "discontinuities"
 
+LAG_S = 0.01  # over which an electrode's movement is measured
 MOST_INTERPOLATED = 0.2  # the share of a trial's electrodes that may be estimated from the others
 FLAT_S = 0.25  # coarsely rounded EEG repeats a value, but not for this long
 RAILED_S, RAILED_RUN = 0.1, 3  # in all, in runs of at least so many samples at an electrode's extreme

@@ -14,13 +14,12 @@ from emo_ssl.dsp.screening import MOST_INTERPOLATED, Span
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
 from emo_ssl.names import listing
+from emo_ssl.readers.base import Reading
 from emo_ssl.readers.bids_files import open_recording
-from emo_ssl.readers.excerpts import excerpt, pauses_within
 from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.manifest_rows import REQUIRED, read_entries, trials_of
 from emo_ssl.readers.markers import TrialKind, cut_at_markers, read_markers
-from emo_ssl.readers.reading import Reading
-from emo_ssl.readers.recordings import Marker, Recording
+from emo_ssl.readers.recordings import Marker, Recording, excerpt, pauses_within
 from emo_ssl.readers.tables import read_table
 
 LONGEST_WHOLE = 1.5  # a recording up to this many of the longest training trial is one trial

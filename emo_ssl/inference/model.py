@@ -18,7 +18,7 @@ from emo_ssl.inference.network import Network, choose_device, serialize
 from emo_ssl.inference.scoring import Prediction, score
 from emo_ssl.methods.base import Training
 from emo_ssl.names import listing, natural_key
-from emo_ssl.readers.reading import Reading
+from emo_ssl.readers.base import Reading
 from emo_ssl.settings import plain
 from emo_ssl.storage import read_json, write_file, write_json
 

@@ -12,11 +12,11 @@ from pydantic import NonNegativeFloat, PositiveFloat, field_validator, model_val
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, name_key, natural_key
 from emo_ssl.readers.base import Names
-from emo_ssl.readers.bids_files import BIDSFile, BIDSRecording, Event, fetched
+from emo_ssl.readers.bids_files import BIDSFile, Event, fetched
 from emo_ssl.readers.cells import annotations_of, category
 from emo_ssl.readers.manifest import Manifest
-from emo_ssl.readers.manifest_rows import Entry, numbered
-from emo_ssl.readers.markers import end_of
+from emo_ssl.readers.manifest_rows import ListedTrial
+from emo_ssl.readers.markers import TrialKind, end_of
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import column_name, read_table
 
@@ -53,8 +53,8 @@ class BIDS(Manifest):
             raise ValueError("events=[] takes each recording whole, so it takes no duration_s or baseline_s.")
         return self
 
-    def _entries(self) -> tuple[list[Entry], list[str]]:
-        files = self._files()
+    def _entries(self, listed: Sequence[str]) -> tuple[list[ListedTrial], list[str]]:
+        files = self._files(listed)
         kept = [file for file in files if not self.excludes(file.subject)]
         people = _described(self.folder() / "participants.tsv", "participant_id")
         if self.events:
@@ -75,19 +75,31 @@ class BIDS(Manifest):
                 entries.append(whole)
         if kept:
             entries = self._with_stimuli(self._labelled(entries, kept, left_out))
-            _refuse_overlap(entries)
         excluded = [self._whole(file, people) for file in files if self.excludes(file.subject)]
-        return numbered(entries) + excluded, [f"{cause}: {_counted(kinds)}." for cause, kinds in left_out.items()]
+        return entries + excluded, [f"{cause}: {_counted(kinds)}." for cause, kinds in left_out.items()]
 
-    def _open(self, file: Path, cap: Sequence[str] = ()) -> Recording:
-        return BIDSRecording(BIDSFile(file, self.folder(), self._listed()), self, cap)
+    def _listed(self, kinds: Sequence[TrialKind]) -> Sequence[str]:
+        return self.events or super()._listed(kinds)
 
-    def _listed(self) -> Sequence[str]:
-        return self.events or super()._listed()
+    def _fitting(self, recording: Recording, rows: list[ListedTrial]) -> list[ListedTrial]:
+        end_s = end_of(recording)
+        fitting = [
+            row
+            for row in rows
+            if row.baseline_s <= row.start_s < end_s
+            and row.start_s + (row.duration_s or 0) <= end_s + 1 / recording.sfreq
+        ]
+        if 2 * len(fitting) < len(rows):
+            raise UserError(
+                f"Most events of {rows[0].where.rpartition(', ')[0]} reach beyond the recording, which lasts "
+                f"{end_s:g} s. Check that their times are in seconds, and that the recording is whole."
+            )
+        _refuse_overlap(fitting)
+        return fitting
 
-    def _files(self) -> list[BIDSFile]:
+    def _files(self, listed: Sequence[str]) -> list[BIDSFile]:
         """mne-bids' own search would pass over the files that DataLad has not fetched."""
-        root, listed = self.folder(), self._listed()
+        root = self.folder()
         paths = [path for level in ("", "ses-*/") for path in root.glob(f"sub-*/{level}eeg/sub-*_eeg.*")]
         paths.sort(key=lambda path: natural_key(str(path)))
         files = [BIDSFile(path, root, listed) for path in paths if path.suffix.lower() in _EXTENSIONS]
@@ -104,7 +116,7 @@ class BIDS(Manifest):
             raise UserError(f"{root} holds the tasks {listing(tasks)}. Choose one, or a list, with data.task.")
         return files
 
-    def _whole(self, file: BIDSFile, people: dict[str, dict[str, str]]) -> Entry:
+    def _whole(self, file: BIDSFile, people: dict[str, dict[str, str]]) -> ListedTrial:
         """The recording as one trial, with all that is said of its subject and its session."""
         folder = file.root / f"sub-{file.subject}"
         table = folder / f"{folder.name}_sessions.tsv"
@@ -112,12 +124,12 @@ class BIDS(Manifest):
         named = {key: category(value) for key, value in (file.entities | {"session": file.session}).items()}
         annotations = people.get(file.subject, {}) | sessions.get(file.session, {}) | named
         name = file.path.relative_to(file.root).as_posix()
-        return Entry(str(file.path), file.path, name, 0.0, None, file.subject, file.session, 0, None, annotations)
+        return ListedTrial(str(file.path), file.path, name, 0.0, None, file.subject, file.session, 0, None, annotations)
 
     def _is_cut(self, file: BIDSFile) -> bool:
         return any((event.duration_s or self.duration_s) and not event.marks_bad_data for event in file.events)
 
-    def _trials(self, file: BIDSFile, whole: Entry, left_out: LeftOut) -> list[Entry]:
+    def _trials(self, file: BIDSFile, whole: ListedTrial, left_out: LeftOut) -> list[ListedTrial]:
         events = [event for event in file.events if not event.marks_bad_data]
         for event in (event for event in file.events if event.marks_bad_data and not event.is_join):
             left_out["Events that mark bad data, unless data.events names them"][event.types[0]] += 1
@@ -130,28 +142,18 @@ class BIDS(Manifest):
             left_out["Events left out for having no duration (see data.duration_s)"][event.types[0]] += 1
         if not lasting:
             left_out["Recordings left out for having no trials"][file.path.name] += 1
-            return []
 
-        recording = self._open(file.path, self.electrodes or ())
-        end_s, trials = end_of(recording), []
-        onsets = [event.onset_s for event in events]
+        trials = []
         for event in lasting:
-            if self.duration_s == "next":
-                duration_s = next((onset for onset in onsets if onset > event.onset_s), end_s) - event.onset_s
+            duration_s: float | None
+            if self.duration_s == "next":  # the last one runs to the end of the recording
+                duration_s = next((e.onset_s - event.onset_s for e in events if e.onset_s > event.onset_s), None)
             else:
                 duration_s = self.duration_s or event.duration_s
-            if self.baseline_s <= event.onset_s < event.onset_s + duration_s <= end_s + 1 / recording.sfreq:
-                own = {column: value for column, value in event.annotations.items() if value}
-                annotations = event.annotations | whole.annotations | own
-                trial = replace(whole, where=event.where, annotations=annotations, baseline_s=self.baseline_s)
-                trials.append(replace(trial, start_s=event.onset_s, duration_s=duration_s))
-            else:
-                left_out["Events left out for reaching beyond their recording"][file.path.name] += 1
-        if 2 * len(trials) < len(lasting):
-            raise UserError(
-                f"Most events of {file.sidecars['events']} reach beyond the recording, which lasts {end_s:g} s. "
-                "Check that their times are in seconds, and that the recording is whole."
-            )
+            own = {column: value for column, value in event.annotations.items() if value}
+            annotations = event.annotations | whole.annotations | own
+            trial = replace(whole, where=event.where, annotations=annotations, baseline_s=self.baseline_s)
+            trials.append(replace(trial, start_s=event.onset_s, duration_s=duration_s))
         return trials
 
     def _is_chosen(self, event: Event) -> bool:
@@ -163,7 +165,7 @@ class BIDS(Manifest):
         for name in (name for name in self.events or () if files and category(name) not in known):
             raise UserError(f"data.events names '{name}', but the events are {listing(sorted(types), 30) or 'none'}.")
 
-    def _labelled(self, entries: list[Entry], files: Sequence[BIDSFile], left_out: LeftOut) -> list[Entry]:
+    def _labelled(self, entries: list[ListedTrial], files: Sequence[BIDSFile], left_out: LeftOut) -> list[ListedTrial]:
         """Those that have the target, each with every column. BIDS writes n/a wherever a column does not apply."""
         if not entries:
             types = Counter(event.types[0] for file in files for event in file.events if not event.marks_bad_data)
@@ -187,7 +189,7 @@ class BIDS(Manifest):
                 left_out[f"Trials left out for having no {' or '.join(targets)}"][f"subject {entry.subject}"] += 1
         return labelled
 
-    def _with_stimuli(self, entries: list[Entry]) -> list[Entry]:
+    def _with_stimuli(self, entries: list[ListedTrial]) -> list[ListedTrial]:
         filled = {column for entry in entries for column, value in entry.annotations.items() if value}
         if self.stimulus and column_name(self.stimulus) not in filled:
             raise UserError(f"data.stimulus names the column '{self.stimulus}'. {did_you_mean(self.stimulus, filled)}")
@@ -216,7 +218,7 @@ def _refuse_doubtful_marks(files: Sequence[BIDSFile]) -> None:
             start, stop = mark.onset_s + _ROUNDING_S, mark.onset_s + mark.duration_s - _ROUNDING_S
             is_apart = not any(begin < stop and start < end for begin, end in others if end > begin)
             apart[mark.types[0]] = apart.get(mark.types[0], True) and is_apart
-    for name in (name for name in apart if apart[name] and not name.startswith(("BAD", "Bad Interval"))):
+    for name in (name for name in apart if apart[name] and not name.startswith(("BAD", "EDGE", "Bad Interval"))):
         types = sorted({event.types[0] for file in files for event in file.events if not event.is_join})
         raise UserError(
             f"The event '{name}' could be a condition or a mark of bad data. List the events that are trials with "
@@ -224,9 +226,9 @@ def _refuse_doubtful_marks(files: Sequence[BIDSFile]) -> None:
         )
 
 
-def _refuse_overlap(entries: Sequence[Entry]) -> None:
+def _refuse_overlap(entries: Sequence[ListedTrial]) -> None:
     for earlier, later in pairwise(entries):
-        if earlier.file == later.file and later.start_s + _ROUNDING_S < earlier.start_s + (earlier.duration_s or 0):
+        if later.start_s + _ROUNDING_S < earlier.start_s + (earlier.duration_s or 0):
             raise UserError(
                 f"{later.where} begins within the event of {earlier.where.rpartition(', ')[2]}, and trials may not "
                 "overlap. Choose the events that are trials with data.events, or shorten them with data.duration_s."

@@ -14,13 +14,13 @@ from emo_ssl.dsp.electrodes import canonical_name, label_key
 from emo_ssl.dsp.screening import Span
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
+from emo_ssl.readers.base import Reading
 from emo_ssl.readers.cells import annotations_of
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.checks import parsing, refuse_stand_in
 from emo_ssl.readers.events import Marker, is_listed
 from emo_ssl.readers.formats.contents import StatedUnit
 from emo_ssl.readers.montages import Points, read_points
-from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import Row, read_table
 from emo_ssl.readers.units import microvolts_in
@@ -29,7 +29,6 @@ TYPE_COLUMNS = ("trial_type", "event_type", "value")
 LONGEST_INSTANT_S = 0.02  # converters give a trigger the length of a sample or two
 
 _SIDECARS = {"events": ".tsv", "channels": ".tsv", "electrodes": ".tsv", "coordsystem": ".json"}
-_BAD_SPAN = re.compile(r"BAD|(?i:bad[_ ].*)")  # "bad" alone may be a class
 _IN_DATASET = re.compile(r"(.*/)sub-[^/]+/(ses-[^/]+/)?eeg/sub-[^/]+_eeg\.\w+")
 _NOSE_ALONG_X = ("CTF", "EEGLAB", "EEGLAB-HJ", "4DBti", "KitYokogawa")
 _LANDMARKS = {"NAS": "nasion", "LPA": "lpa", "RPA": "rpa"}
@@ -49,7 +48,8 @@ class Event(NamedTuple):
 
     @property
     def marks_bad_data(self) -> bool:
-        return self.is_join or (not self.is_listed and any(map(_BAD_SPAN.fullmatch, self.types)))
+        marks = (Marker(text, 0, 0) for text in self.types if text not in ("bad", "Bad"))  # those may be a class
+        return self.is_join or (not self.is_listed and any(mark.is_bad for mark in marks))
 
 
 class BIDSFile:

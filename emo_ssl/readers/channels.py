@@ -11,8 +11,8 @@ import numpy as np
 from emo_ssl.dsp.electrodes import canonical_name, find_electrode, is_site, label, label_key, labels, positions
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing, natural_key
+from emo_ssl.readers.base import Reading
 from emo_ssl.readers.montages import LANDMARKS, Montage, Points, load_montage, montage_of, sites_among
-from emo_ssl.readers.reading import Reading
 
 MOST_UNPLACED = 0.5  # the share of a file's EEG channels that may be dropped for want of a position
 MOST_OFF_CAP = 0.1  # the same for a cap that is named or assumed: with more, it is another cap
@@ -28,7 +28,7 @@ _PAIR = re.compile(r"(.*\S)\s*[-:/_]\s*([a-z][a-z\d]*)[\s.]*", re.I)
 _BIOSEMI_CAPS = {size: f"biosemi{size}" for size in (16, 32, 64, 128, 160, 256)}
 _EGI_NETS = {size: f"GSN-HydroCel-{size}{'_1.0' * (size == 64)}" for size in (32, 64, 128, 256)}
 
-Names = dict[int, str]  # by channel index
+ByIndex = dict[int, str]  # channel names
 
 
 def sort_channels(
@@ -69,7 +69,7 @@ def sort_channels(
     return electrodes, [name for index, name in enumerate(info.ch_names) if index not in electrodes.values()]
 
 
-def _plain(typed: Names) -> Names:
+def _plain(typed: ByIndex) -> ByIndex:
     """Without the numbers that MNE adds to repeated names, a BioSemi box's number, or a reference that most share."""
     repeated = {name[:-2] for name in typed.values() if name.endswith("-0") and f"{name[:-2]}-1" in typed.values()}
     names = {}
@@ -87,7 +87,7 @@ def _plain(typed: Names) -> Names:
     return names
 
 
-def _scalp_channels(names: Names) -> Names:
+def _scalp_channels(names: ByIndex) -> ByIndex:
     """Without other signals. A1, M1 and E1 are an ear, a mastoid and an eye, unless in a series."""
     keys = {index: label_key(name) for index, name in names.items()}
     series = {match[1] for name in names.values() if (match := re.search(r"\b([ame])0*([3-9]|[1-9]\d)", name.lower()))}
@@ -103,7 +103,7 @@ def _is_like_eeg(name: str) -> bool:
     return bool(canonical_name(name) or name.lower().startswith("eeg") or _LIKE_EEG.fullmatch(label_key(name)))
 
 
-def _as_listed(path: Path, typed: Names, names: Names, listed: Sequence[str]) -> Names:
+def _as_listed(path: Path, typed: ByIndex, names: ByIndex, listed: Sequence[str]) -> ByIndex:
     like_eeg = {index: name for index, name in names.items() if _is_like_eeg(name)}
     for channels in (like_eeg, names, typed):
         if len(channels) == len(listed):
@@ -115,7 +115,7 @@ def _as_listed(path: Path, typed: Names, names: Names, listed: Sequence[str]) ->
     )
 
 
-def _stored(path: Path, info: Any, names: Names, others: Names, beside: Callable[[], Points]) -> Montage:
+def _stored(path: Path, info: Any, names: ByIndex, others: ByIndex, beside: Callable[[], Points]) -> Montage:
     """From the file's own positions, where these place a channel that is no 10-05 site."""
     if not any(map(_is_like_eeg, others.values())) and len(others) <= len(names) / 2:
         return {}
@@ -127,7 +127,7 @@ def _stored(path: Path, info: Any, names: Names, others: Names, beside: Callable
     return montage_of(own | landmarks, path)
 
 
-def _assumed(path: Path, cap: Sequence[str], others: Names) -> Montage:
+def _assumed(path: Path, cap: Sequence[str], others: ByIndex) -> Montage:
     """The cap's own positions, if the file has its labels. Any other numbered cap has some of them too."""
     montage, keys = _by_label(cap), {label_key(name) for name in others.values()}
     keys = {key for key in keys if key in montage or _is_like_eeg(key)}
@@ -137,7 +137,7 @@ def _assumed(path: Path, cap: Sequence[str], others: Names) -> Montage:
     return montage
 
 
-def _refuse_count_from_zero(path: Path, names: Names, montage: Montage) -> None:
+def _refuse_count_from_zero(path: Path, names: ByIndex, montage: Montage) -> None:
     if "0" in map(label_key, names.values()) and "1" in montage and "0" not in montage:
         raise UserError(
             f"{path} numbers its channels from 0, and the cap its electrodes from 1, so each would lie at another's "
@@ -145,7 +145,7 @@ def _refuse_count_from_zero(path: Path, names: Names, montage: Montage) -> None:
         )
 
 
-def _refuse_smaller_cap(path: Path, names: Names, name: str, montage: Montage) -> None:
+def _refuse_smaller_cap(path: Path, names: ByIndex, name: str, montage: Montage) -> None:
     """A maker's caps of all sizes begin with the same labels, at different places."""
     if not re.fullmatch(r"biosemi\d+|gsn-hydrocel-\d+(_1\.0)?|egi_256", name.lower()):
         return
@@ -175,7 +175,7 @@ def _by_label(cap: Sequence[str]) -> Montage:
     return {label_key(label(name)): name for name in cap if not is_site(name)}
 
 
-def _refuse_losses(path: Path, info: Any, reading: Reading, electrodes: Mapping[str, int], unplaced: Names) -> None:
+def _refuse_losses(path: Path, info: Any, reading: Reading, electrodes: Mapping[str, int], unplaced: ByIndex) -> None:
     if reading.channels is not None and unplaced:
         raise UserError(
             f"data.channels (--channels) lists {listing(unplaced.values())}, whose position is unknown. Use 10-05 "

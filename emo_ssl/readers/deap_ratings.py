@@ -13,7 +13,7 @@ import numpy as np
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Annotations
 from emo_ssl.readers.checks import FETCH_AGAIN
-from emo_ssl.readers.finding import find_files
+from emo_ssl.readers.dataset_files import find_files
 from emo_ssl.readers.tables import read_table
 
 SCALES = ("valence", "arousal", "dominance", "liking")

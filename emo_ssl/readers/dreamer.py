@@ -12,9 +12,9 @@ from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import USE_ORIGINAL, numbers
-from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
+from emo_ssl.readers.dataset_files import FileReader, find_files, missing_note, one_copy_each
+from emo_ssl.readers.labels import RULE_FIELDS, RatingRule, Threshold, scales_of
 from emo_ssl.readers.matlab import MatFile
-from emo_ssl.readers.ratings import RULE_FIELDS, RatingRule, Threshold, scales_of
 
 N_SUBJECTS = 23
 N_CLIPS = 18

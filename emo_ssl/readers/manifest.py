@@ -15,16 +15,15 @@ from pydantic import model_validator
 from emo_ssl.dsp.electrodes import is_site, labels, positions
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
-from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
+from emo_ssl.readers.base import Annotations, Catalog, Labels, Reading, Source, Trial, check_exclusions, kept_electrodes
 from emo_ssl.readers.bids_files import open_recording
-from emo_ssl.readers.column_labels import column_labels, refuse_missing_codes
-from emo_ssl.readers.excerpts import excerpt, free_context_s
-from emo_ssl.readers.finding import FileReader, find_files
+from emo_ssl.readers.dataset_files import FileReader, find_files
 from emo_ssl.readers.formats.headsets import is_headset_export
+from emo_ssl.readers.labels import RULE_FIELDS, RatingRule, column_labels, refuse_missing_codes, scales_of
 from emo_ssl.readers.manifest_rows import (
     REQUIRED,
-    Entry,
-    Placed,
+    ListedTrial,
+    PlacedTrial,
     misspelt_columns,
     numbered,
     read_entries,
@@ -32,10 +31,7 @@ from emo_ssl.readers.manifest_rows import (
 )
 from emo_ssl.readers.markers import TrialKind, absent_markers, read_markers
 from emo_ssl.readers.rating_table import join_ratings, read_ratings
-from emo_ssl.readers.ratings import RULE_FIELDS, RatingRule, scales_of
-from emo_ssl.readers.reading import Reading
-from emo_ssl.readers.recordings import Recording
-from emo_ssl.readers.selection import check_exclusions, kept_electrodes
+from emo_ssl.readers.recordings import Recording, excerpt, free_context_s
 from emo_ssl.readers.tables import Table, column_name, decimal_text, read_table
 from emo_ssl.readers.units import refuse_unequal_sizes
 
@@ -60,25 +56,30 @@ class Manifest(FileReader, Reading, RatingRule):
         return self
 
     def catalog(self) -> Catalog:
-        listed, table_notes = self._entries()
-        subjects = frozenset(entry.subject for entry in listed)
-        check_exclusions(self, subjects)
-        rows = [entry for entry in listed if not self.excludes(entry.subject)]
         kinds = read_markers(self._beside_root("markers")) if self.markers else []
+        listed = self._listed(kinds)
+        entries, table_notes = self._entries(listed)
+        subjects = frozenset(entry.subject for entry in entries)
+        check_exclusions(self, subjects)
+        rows = [entry for entry in entries if not self.excludes(entry.subject)]
         ratings = read_ratings(self._beside_root("ratings"), self.excludes) if self.ratings else None
         targets = self._checked_targets(rows, kinds, ratings)  # fail now, not after opening every file
 
-        by_file: dict[Path, list[Entry]] = defaultdict(list)
+        by_file: dict[Path, list[ListedTrial]] = defaultdict(list)
         for entry in sorted(rows, key=lambda e: (natural_key(e.subject), natural_key(e.session))):
             by_file[entry.file].append(entry)
-        found: dict[int, list[Placed]] = {}
+        found: dict[int, list[PlacedTrial]] = {}
         files, rates, other_signals, electrodes, markers = {}, {}, set(), {}, {}
+        beyond: list[str] = []
         sizes, first_placed = {}, list[str]()  # of positions measured on each head, the first stand for all
         for file, own_rows in by_file.items():
-            recording = self._open(file, (*(self.electrodes or ()), *first_placed))
+            recording = open_recording(file, self, (*(self.electrodes or ()), *first_placed), listed)
             first_placed = first_placed or [name for name in recording.electrodes if not is_site(name)]
             sizes[file] = recording.size
-            found |= {id(row): trials_of(recording, row, kinds, targets) for row in own_rows}
+            fitting = self._fitting(recording, own_rows)
+            found |= {id(row): trials_of(recording, row, kinds, targets) for row in fitting}
+            if n_beyond := len(own_rows) - len(fitting):
+                beyond.append(f"{file.name} ({n_beyond}x)")
             files[file] = recording.files
             rates[file] = recording.sfreq
             other_signals.update(recording.other_signals)
@@ -91,27 +92,28 @@ class Manifest(FileReader, Reading, RatingRule):
             notes.append(f"Dropped signals that are not scalp electrodes: {listing(sorted(other_signals), 40)}.")
         if len(distinct := sorted(set(rates.values()))) > 1:
             notes.append(f"Sampling rates differ: {listing(f'{rate:g}' for rate in distinct)} Hz.")
+        if beyond:
+            notes.append(f"Events left out for reaching beyond their recording: {listing(beyond)}.")
         notes += absent_markers(kinds, markers)
 
-        placed = [trial for row in rows for trial in found[id(row)]]
-        entries = [trial.entry for trial in placed]
-        entries = numbered(entries) if kinds or len(entries) > len(rows) else entries
+        placed = [trial for row in rows for trial in found.get(id(row), ())]
+        entries = numbered(trial.entry for trial in placed)
         if ratings:
             entries, rating_notes = join_ratings(entries, ratings, targets)
             notes += rating_notes
         self.labels([{"subject": entry.subject, **entry.annotations} for entry in entries])
 
-        trials_in: dict[Path, list[Placed]] = {file: [] for file in by_file}
+        trials_in: dict[Path, list[PlacedTrial]] = {file: [] for file in by_file}
         for trial, entry in zip(placed, entries, strict=True):
             trials_in[entry.file].append(replace(trial, entry=entry))
-        sources = tuple(_source(files[file], trials) for file, trials in trials_in.items())
+        sources = tuple(_source(files[file], trials, listed) for file, trials in trials_in.items())
         context_s = free_context_s(([trial.span for trial in own], rates[file]) for file, own in trials_in.items())
         return Catalog(
             sources, shared, distinct[0], notes=(*notes, *table_notes), subjects=subjects, context_s=context_s
         )
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
-        recording = self._open(source.paths[0], catalog.electrodes)
+        recording = open_recording(source.paths[0], self, catalog.electrodes, source.details["listed"])
         markers = dict(Counter(marker.text for marker in recording.markers()).most_common(MAX_COUNTED_MARKERS))
         for number, trial in enumerate(source.details["trials"]):
             cut = excerpt(recording, catalog.electrodes, trial["samples"], trial["baseline"], catalog.context_s)
@@ -126,7 +128,7 @@ class Manifest(FileReader, Reading, RatingRule):
         (column,) = targets
         return column_labels([str(trial[column]) for trial in annotations], column, self.as_classes)
 
-    def _entries(self) -> tuple[list[Entry], list[str]]:
+    def _entries(self, listed: Sequence[str]) -> tuple[list[ListedTrial], list[str]]:
         """Every trial, and notes for the user. With data.markers, each is a stretch in which to look for them."""
         table = self._table()
         entries = read_entries(table, self.excludes)
@@ -134,12 +136,13 @@ class Manifest(FileReader, Reading, RatingRule):
         self._check_numbers(replace(table, rows=kept))
         return entries, misspelt_columns(table)
 
-    def _open(self, file: Path, cap: Sequence[str] = ()) -> Recording:
-        return open_recording(file, self, cap, self._listed())
-
-    def _listed(self) -> Sequence[str]:
+    def _listed(self, kinds: Sequence[TrialKind]) -> Sequence[str]:
         """The markers at which trials begin."""
-        return [kind.marker for kind in read_markers(self._beside_root("markers"))] if self.markers else ()
+        return [kind.marker for kind in kinds]
+
+    def _fitting(self, recording: Recording, rows: list[ListedTrial]) -> list[ListedTrial]:
+        """The rows to cut from the recording. One that a user has typed is refused if it does not fit, not dropped."""
+        return rows
 
     def _table(self) -> Table:
         root = self.existing_root()
@@ -174,7 +177,7 @@ class Manifest(FileReader, Reading, RatingRule):
         return (target,) if target in columns and not self.has_rule else scales_of(target)
 
     def _checked_targets(
-        self, rows: Sequence[Entry], kinds: Sequence[TrialKind], ratings: Table | None
+        self, rows: Sequence[ListedTrial], kinds: Sequence[TrialKind], ratings: Table | None
     ) -> tuple[str, ...]:
         rated = set(ratings.columns if ratings else ())
         marked = set(kinds[0].annotations if kinds else ())
@@ -188,7 +191,7 @@ class Manifest(FileReader, Reading, RatingRule):
                     f"Add it, rename a column to '{column}', or name another with data.target. "
                     f"{did_you_mean(column, columns)}"
                 )
-            labelled: Sequence[Entry | TrialKind] = kinds if column in marked else rows
+            labelled: Sequence[ListedTrial | TrialKind] = kinds if column in marked else rows
             for row in labelled:
                 value = row.annotations.get(column, "")
                 if not value and column not in rated:
@@ -207,7 +210,7 @@ class Manifest(FileReader, Reading, RatingRule):
             table.numbers(column)
 
 
-def _source(files: tuple[Path, ...], trials: list[Placed]) -> Source:
+def _source(files: tuple[Path, ...], trials: list[PlacedTrial], listed: Sequence[str]) -> Source:
     in_order = sorted(trials, key=lambda trial: trial.span)
     for earlier, later in pairwise(in_order):
         if later.span[0] < earlier.span[1]:
@@ -226,7 +229,7 @@ def _source(files: tuple[Path, ...], trials: list[Placed]) -> Source:
     details: list[dict[str, Any]] = [
         {"identity": trial.entry.identity(), "samples": trial.span, "baseline": trial.baseline} for trial in trials
     ]
-    return Source(trials[0].entry.shown_as, files, {"trials": details})
+    return Source(trials[0].entry.shown_as, files, {"trials": details, "listed": listed})
 
 
 def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], list[str]]:

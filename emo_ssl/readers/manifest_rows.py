@@ -29,7 +29,7 @@ _ROUNDING_S = 0.02  # by which a row's start, duration and end may disagree
 
 
 @dataclass(frozen=True)
-class Entry:
+class ListedTrial:
     """One row: a trial and where its signal is."""
 
     where: str
@@ -50,15 +50,15 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Placed:
+class PlacedTrial:
     """A trial whose samples have been found."""
 
-    entry: Entry
+    entry: ListedTrial
     span: Span
     baseline: Span | None
 
 
-def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject: False) -> list[Entry]:
+def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject: False) -> list[ListedTrial]:
     """The files of subjects for whom `excludes` holds need not exist."""
     subjects = _identifiers(table, "subject")
     sessions = _identifiers(table, "session") if table.uses("session") else ["1"] * len(table.rows)
@@ -77,7 +77,7 @@ def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject:
         file = table.path.parent / typed.as_posix() if excludes(subject) else _locate(typed, row, table.path.parent)
         typed_as.setdefault(file, typed)
         entries.append(
-            Entry(
+            ListedTrial(
                 where=row.where,
                 file=file,
                 shown_as="",
@@ -95,7 +95,7 @@ def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject:
     return numbered(replace(entry, shown_as=names[entry.file]) for entry in entries)
 
 
-def numbered(entries: Iterable[Entry]) -> list[Entry]:
+def numbered(entries: Iterable[ListedTrial]) -> list[ListedTrial]:
     """In the order given, from 1 within each subject's session."""
     so_far: Counter[tuple[str, str]] = Counter()
     counted = []
@@ -106,14 +106,14 @@ def numbered(entries: Iterable[Entry]) -> list[Entry]:
 
 
 def trials_of(
-    recording: Recording, entry: Entry, kinds: Sequence[TrialKind] = (), targets: Collection[str] = ("label",)
-) -> list[Placed]:
+    recording: Recording, entry: ListedTrial, kinds: Sequence[TrialKind] = (), targets: Collection[str] = ("label",)
+) -> list[PlacedTrial]:
     """The row's own trial, or its file's epochs; with a markers table, one for each listed marker in its stretch."""
     span = stretch_of(recording, entry)
     if not kinds and span == (0, recording.n_samples) and not entry.baseline_s:
-        return [Placed(entry, epoch, None) for epoch in recording.epochs()]
+        return [PlacedTrial(entry, epoch, None) for epoch in recording.epochs()]
     if not kinds:
-        return [Placed(entry, span, baseline_before(recording, entry.start_s, entry.baseline_s, entry.where))]
+        return [PlacedTrial(entry, span, baseline_before(recording, entry.start_s, entry.baseline_s, entry.where))]
     if entry.baseline_s:
         raise UserError(f"{entry.where} has a baseline_s, but its trials begin at markers. Move it to their table.")
     trials = []
@@ -121,17 +121,17 @@ def trials_of(
         annotations = merged(entry, trial.kind.annotations, trial.kind.where, ("stimulus", *targets))
         where = f"{trial.kind.where} ({trial.where})"
         marked = replace(entry, where=where, stimulus=annotations.get("stimulus") or None, annotations=annotations)
-        trials.append(Placed(marked, trial.span, trial.baseline))
+        trials.append(PlacedTrial(marked, trial.span, trial.baseline))
     return trials
 
 
-def stretch_of(recording: Recording, entry: Entry) -> Span:
+def stretch_of(recording: Recording, entry: ListedTrial) -> Span:
     end_s = end_of(recording) if entry.duration_s is None else entry.start_s + entry.duration_s
     remedy = "Give the times in seconds from the file's beginning, and check that the file is whole."
     return span_between(recording, entry.start_s, end_s, entry.where, remedy)
 
 
-def merged(entry: Entry, more: Mapping[str, str], where: str, in_use: Collection[str]) -> dict[str, str]:
+def merged(entry: ListedTrial, more: Mapping[str, str], where: str, in_use: Collection[str]) -> dict[str, str]:
     """The trial's columns and another table's. Both may have one, such as "notes", if it is not `in_use`."""
     own = {column: value for column, value in entry.annotations.items() if value}
     for column in in_use:

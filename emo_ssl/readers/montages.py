@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from emo_ssl.console import mne_silenced
 from emo_ssl.dsp.electrodes import canonical_name, directions, label_key, placed
-from emo_ssl.dsp.quiet import quiet_mne
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.readers.checks import parsing
 from emo_ssl.readers.tables import read_table
@@ -40,7 +40,7 @@ def load_montage(name: str) -> Montage:
     import mne
 
     built_in = {known.lower(): known for known in mne.channels.get_builtin_montages()}
-    with quiet_mne():
+    with mne_silenced():
         if known := built_in.get(name.lower().replace("standard_", "colin27_")):  # as MNE used to call them
             return _built_in(known)
         path = Path(os.path.expanduser(name))  # noqa: PTH111 - never raises

@@ -14,8 +14,8 @@ from pydantic import field_validator
 from emo_ssl.dsp import caps
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import numbers
-from emo_ssl.readers.clip_labels import clip_codes, find_label_file, named_labels
-from emo_ssl.readers.finding import FileReader, find_files, missing_note, one_copy_each
+from emo_ssl.readers.dataset_files import FileReader, find_files, missing_note, one_copy_each
+from emo_ssl.readers.labels import clip_codes, find_label_file, named_labels
 from emo_ssl.readers.matlab import MatFile
 
 N_SUBJECTS = 23

@@ -8,7 +8,7 @@ from pathlib import Path
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing, name_key, natural_key
 from emo_ssl.readers.cells import annotations_of, category
-from emo_ssl.readers.manifest_rows import Entry, merged
+from emo_ssl.readers.manifest_rows import ListedTrial, merged
 from emo_ssl.readers.tables import Row, Table, read_table
 
 Key = tuple[str, ...]  # subject, stimulus and perhaps session
@@ -20,7 +20,9 @@ def read_ratings(path: Path, excludes: Callable[[str], bool]) -> Table:
     return replace(table, rows=tuple(row for row in table.rows if not excludes(row.required("subject"))))
 
 
-def join_ratings(entries: Sequence[Entry], table: Table, targets: Sequence[str]) -> tuple[list[Entry], list[str]]:
+def join_ratings(
+    entries: Sequence[ListedTrial], table: Table, targets: Sequence[str]
+) -> tuple[list[ListedTrial], list[str]]:
     """The trials with the table's columns, which are blank where it has no row, and notes on what did not match."""
     if any(entry.stimulus is None for entry in entries):
         raise UserError(

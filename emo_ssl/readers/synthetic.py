@@ -10,6 +10,7 @@ from emo_ssl.dsp.caps import CAPS
 from emo_ssl.dsp.electrodes import canonical_name, distances
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Reader, Source, Trial
+from emo_ssl.readers.labels import QUADRANTS
 
 BASELINE_S = 3
 BACKGROUND_SITES = CAPS["10-20"]
@@ -92,7 +93,7 @@ class Synthetic(Reader):
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         if self.target == "quadrant":
             codes = [2 * int(trial["valence"]) + int(trial["arousal"]) for trial in annotations]
-            return Labels(("LVLA", "LVHA", "HVLA", "HVHA"), np.array(codes), rated=True)
+            return Labels(QUADRANTS, np.array(codes), rated=True)
         classes = ("low", "high") if self.target in RATINGS else tuple(f"emotion{n + 1}" for n in range(self.n_classes))
         return Labels(
             classes, np.array([int(trial[self.target]) for trial in annotations]), rated=self.target in RATINGS

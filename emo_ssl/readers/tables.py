@@ -6,16 +6,17 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
 
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.checks import parsing
-from emo_ssl.readers.workbooks import sheets_of
 
 MAX_BYTES = 20_000_000
 MAX_ROWS = 100_000
@@ -33,6 +34,12 @@ _SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _LIKE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 Grid = list[list[str]]
+
+MAX_UNPACKED_BYTES = 200_000_000
+ERROR = "#ERROR!"  # for cells such as #DIV/0! and #N/A, which must not pass for empty ones
+
+Sheets = Generator[tuple[str, Iterator[list[str]]], None, None]
+"""Each sheet's title and rows. A row ends at its last cell: pandas would pad all, to gigabytes for one stray cell."""
 
 
 @dataclass(frozen=True)
@@ -163,8 +170,11 @@ def _grids(path: Path) -> list[Grid]:
 
 def _sheets(path: Path) -> list[Grid]:
     """A small workbook can stand for a vast table, so it is measured as it is read, as if it were a CSV file."""
+    import xlrd
+
     grids, size = [], 0
-    with closing(sheets_of(path)) as sheets:
+    read = _xlsx_sheets if xlrd.inspect_format(str(path)) == "xlsx" else _xls_sheets
+    with closing(read(path)) as sheets:
         for title, rows in sheets:
             grid: Grid = []
             for cells in islice(rows, MAX_ROWS + 1):
@@ -195,3 +205,40 @@ def _splittings(path: Path) -> list[Grid]:
         )
         for separator in _SEPARATORS
     ]
+
+
+def _xlsx_sheets(path: Path) -> Sheets:
+    from openpyxl import load_workbook
+
+    with path.open("rb") as file:
+        if sum(part.file_size for part in ZipFile(file).infolist()) > MAX_UNPACKED_BYTES:
+            raise UserError(
+                f"{path} unpacks to over {MAX_UNPACKED_BYTES // 10**6} MB, too large for a table of trials. "
+                "Copy the table alone into a new workbook."
+            )
+        with closing(load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # or openpyxl pads too
+                rows = ([ERROR if cell.data_type == "e" else _text(cell.value) for cell in row] for row in sheet.rows)
+                yield sheet.title, rows
+
+
+def _xls_sheets(path: Path) -> Sheets:
+    import xlrd
+
+    def text(cell: Any) -> str:
+        if cell.ctype == xlrd.XL_CELL_DATE:  # stored in days, which must not pass for seconds
+            return str(xlrd.xldate_as_datetime(cell.value, book.datemode))
+        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            return str(bool(cell.value))
+        return ERROR if cell.ctype == xlrd.XL_CELL_ERROR else _text(cell.value)
+
+    with xlrd.open_workbook(str(path), logfile=io.StringIO(), ragged_rows=True, on_demand=True) as book:
+        for sheet in book:
+            yield sheet.name, (list(map(text, row)) for row in sheet.get_rows())
+
+
+def _text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value)

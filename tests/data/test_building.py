@@ -14,9 +14,9 @@ from emo_ssl.data.building import JOURNAL, ROWS, open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
+from emo_ssl.readers.base import Selection
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.manifest import Manifest
-from emo_ssl.readers.selection import Selection
 from emo_ssl.readers.synthetic import Synthetic
 from tests import layouts
 from tests.platforms import needs_posix

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from emo_ssl.dsp.lds import lds_filter
+from emo_ssl.dsp.entropy import lds_filter
 from tests.plain import hyperbolic as plain
 
 

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from emo_ssl.errors import UserError
-from emo_ssl.readers.base import Catalog, Labels, Reader, Trial
-from emo_ssl.readers.selection import Selection
+from emo_ssl.readers.base import Catalog, Labels, Reader, Selection, Trial
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from emo_ssl import BIDSDataModule
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import distances, find_electrode, positions
+from emo_ssl.readers.base import Reading
 from emo_ssl.readers.bids import BIDS
 from emo_ssl.readers.bids_files import open_recording
 from emo_ssl.readers.manifest import Manifest
-from emo_ssl.readers.reading import Reading
 from tests.layouts import write_edf
 from tests.readers.reading import read_all, refusal
 from tests.readers.writers import edf, noise
@@ -111,13 +111,13 @@ def test_sidecars_are_inherited_but_not_borrowed(root):
 
 
 def test_sidecars_name_and_mark_channels_and_bad_data(tmp_path):
-    marks = "2,0.5,BAD_blink,0,n/a,n/a\n5,30,boundary,0,n/a,n/a\n9,1,bad,0,n/a,n/a\n"
+    marks = "2,0.5,BAD_blink,0,n/a,n/a\n5,30,boundary,0,n/a,n/a\n6,1,BadBlink,0,n/a,n/a\n9,1,bad,0,n/a,n/a\n"
     file = record(tmp_path, "sub-01_task-a", EVENTS + marks, ["EEG 1", "EEG 2", "EEG 3", "Fp1"])
     tsv(file("channels.tsv"), "name,type,status\nF3 ,EEG,good\nF4,EEG,bad\nCz,EEG,n/a\nFp1,VEOG,good\n")
     reader = BIDS(root=tmp_path)
-    recording = reader._open(file("eeg.edf"))
+    recording = open_recording(file("eeg.edf"), reader)
     assert (recording.electrodes, recording.bad_electrodes) == ({"F3": 0, "F4": 1, "Cz": 2}, ("F4",))
-    assert recording.bad_spans() == [(200, 250), (500, 500)]
+    assert recording.bad_spans() == [(200, 250), (500, 500), (600, 700)]
     assert file("channels.tsv") in reader.catalog().sources[0].paths  # a change rebuilds the store
     assert reader.catalog().sources[0].details["trials"][-1]["identity"]["annotations"]["trial_type"] == "bad"
     tsv(file("channels.tsv"), "name,type,status\nOz,EEG,bad\n")

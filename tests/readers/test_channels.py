@@ -12,15 +12,14 @@ from scipy.spatial.transform import Rotation
 from emo_ssl import Model
 from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
-from emo_ssl.dsp.electrodes import distances, find_electrode, labels, nearest_sites, positions
+from emo_ssl.dsp.electrodes import distances, find_electrode, interpolation_matrix, labels, nearest_sites, positions
 from emo_ssl.dsp.ica import find_artefacts
-from emo_ssl.dsp.interpolation import interpolation_matrix
 from emo_ssl.errors import UserError
 from emo_ssl.methods.bsp_net.regions import group_electrodes
 from emo_ssl.methods.region_transformer.regions import anatomical_regions
+from emo_ssl.readers.base import Reading
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.montages import montage_of
-from emo_ssl.readers.reading import Reading
 from emo_ssl.runner.driver import run_experiment
 from tests.dsp.heads import Head
 from tests.layouts import write_edf

@@ -9,8 +9,8 @@ from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
+from emo_ssl.readers.labels import RatingRule, scales_of
 from emo_ssl.readers.manifest import Manifest
-from emo_ssl.readers.ratings import RatingRule, scales_of
 from tests.layouts import write_dreamer
 
 RATINGS = st.sampled_from([1, 4.99, 5, 5.01, 9])

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from emo_ssl.errors import UserError
+from emo_ssl.readers.base import Reading
 from emo_ssl.readers.events import triggers
 from emo_ssl.readers.formats import opening
 from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.manifest import Manifest
-from emo_ssl.readers.reading import Reading
 from emo_ssl.readers.recordings import Recording
 from tests.readers import writers as write
 from tests.readers.reading import read_all, refusal

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
-from emo_ssl.dsp.lds import lds_filter
+from emo_ssl.dsp.entropy import lds_filter
 from emo_ssl.methods.batched import map_windows
 from emo_ssl.methods.hyperbolic.backbone import Backbone
 from emo_ssl.methods.hyperbolic.encoder import EntropyEncoder

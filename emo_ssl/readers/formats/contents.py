@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from emo_ssl.readers.events import Marker, is_trigger_channel, triggers
+from emo_ssl.readers.events import JOIN, Marker, is_trigger_channel, triggers
 from emo_ssl.readers.formats.clock import Clock
 
 
@@ -68,3 +68,16 @@ def _raw_triggers(raw: Any) -> list[Marker]:
 def array_reader(samples: np.ndarray) -> Callable[[np.ndarray, int, int | None], np.ndarray]:
     """For (channels, samples) that stay in memory, in the type that they came in."""
     return lambda picks, start, stop: samples[picks, start:stop].astype(np.float64, copy=False)
+
+
+def epochs_contents(epochs: Any, names: Sequence[str] | None = None) -> Contents:
+    """From mne Epochs, with a discontinuity between them. Each has its event as a marker, from time 0 to its end."""
+    samples = epochs.get_data(copy=False)  # (epochs, channels, samples)
+    length = samples.shape[2]
+    name_of = {code: name for name, code in epochs.event_id.items()}
+    zero = round(-epochs.tmin * epochs.info["sfreq"])
+    zero = zero if 0 <= zero < length - 1 else 0
+    events = []
+    for n, name in enumerate(names or [name_of[code] for code in epochs.events[:, 2]]):
+        events += [Marker(JOIN, n * length, n * length), Marker(str(name), n * length + zero, (n + 1) * length)]
+    return Contents(epochs.info, len(samples) * length, array_reader(np.concatenate(samples, axis=1)), events)

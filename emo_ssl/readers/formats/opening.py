@@ -4,6 +4,7 @@ import re
 import struct
 from dataclasses import replace
 from importlib.util import find_spec
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,7 @@ from emo_ssl.dsp.electrodes import canonical_name
 from emo_ssl.errors import UserError
 from emo_ssl.readers.checks import refuse_stand_in, truncated
 from emo_ssl.readers.formats import edf, headsets, xdf
-from emo_ssl.readers.formats.contents import Contents, StatedUnit, raw_contents
-from emo_ssl.readers.formats.epochs import epochs_contents, read_eeglab_epochs
+from emo_ssl.readers.formats.contents import Contents, StatedUnit, epochs_contents, raw_contents
 from emo_ssl.readers.matlab import MatFile
 from emo_ssl.readers.units import microvolts_in
 
@@ -178,11 +178,34 @@ def _read_eeglab(path: Path) -> Contents:
     except TypeError as error:
         if "number of trials" not in str(error):
             raise
-        return replace(read_eeglab_epochs(path), files=(samples,) if samples.exists() else ())
+        return replace(_read_eeglab_epochs(path), files=(samples,) if samples.exists() else ())
     samples = Path(raw.filenames[0])
     if samples.suffix == ".fdt" and samples.stat().st_size < 4 * raw.info["nchan"] * int(raw.n_times):
         raise truncated(samples, f"it holds fewer than the {raw.n_times} samples that {path.name} states")
     return raw_contents(raw)
+
+
+def _read_eeglab_epochs(path: Path) -> Contents:
+    import mne
+    from pymatreader import read_mat
+
+    try:
+        epochs = mne.read_epochs_eeglab(path)
+    except ValueError as error:
+        sizes = re.match(r"cannot reshape array of size (\d+) into shape \((\d+),(\d+),(\d+)\)", str(error))
+        if sizes and int(sizes[1]) < prod(map(int, sizes.groups()[1:])):
+            raise truncated(path.with_suffix(".fdt"), f"it holds fewer epochs than {path.name} states") from None
+        raise
+    if not any("/" in name for name in epochs.event_id):
+        return epochs_contents(epochs)
+    # MNE names an epoch after all the events within it, such as "face/response". The one at time 0 is its own.
+    fields = read_mat(path, variable_names=["epoch", "EEG"])
+    table = fields.get("EEG", fields)["epoch"]
+    names = [
+        str(np.atleast_1d(kinds)[np.abs(np.atleast_1d(latencies)).argmin()])
+        for kinds, latencies in zip(table["eventtype"], table["eventlatency"], strict=True)
+    ]
+    return epochs_contents(epochs, names)
 
 
 def _read_cnt(path: Path) -> Contents:

@@ -1,13 +1,24 @@
-"""Which frequencies a signal holds, so that a model can refuse a recording that was filtered too narrowly."""
+"""How large a signal is and which frequencies it holds, to tell a wrong unit or too narrow a filter."""
 
 from itertools import pairwise
 
 import numpy as np
 import scipy
 
+from emo_ssl.dsp.screening import LAG_S
+
 BANDS = tuple(pairwise((1, 2, 4, 8, 13, 20, 26, 32, 38, 45, 55, 70, 95)))  # Hz
 _CORE = [index for index, (low, high) in enumerate(BANDS) if low >= 4 and high <= 26]  # what any EEG system keeps
-SEGMENT_S, MOST_SEGMENTS = 2, 5
+STRETCH_S, SEGMENT_S, MOST_SEGMENTS = 10, 2, 5
+
+
+def swing(signal: np.ndarray, sfreq: float) -> float:
+    """The typical electrode's change over 10 ms, which offsets, drifts and the sampling rate hardly touch.
+
+    signal: (electrodes, samples), of which the first seconds are used
+    """
+    steps = np.diff(signal[:, : round(STRETCH_S * sfreq) : max(1, round(LAG_S * sfreq))], axis=1)
+    return float(np.median(steps.std(axis=1)))
 
 
 def band_levels(signal: np.ndarray, sfreq: float) -> list[float | None]:

@@ -10,10 +10,10 @@ import pytest
 from omegaconf import OmegaConf
 
 from emo_ssl.errors import UserError
-from emo_ssl.readers import finding
+from emo_ssl.readers import dataset_files
+from emo_ssl.readers.dataset_files import find_files
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
-from emo_ssl.readers.finding import find_files
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.mped import MPED
 from emo_ssl.readers.seed import SEED
@@ -107,6 +107,6 @@ def test_the_search_is_bounded(tmp_path, monkeypatch):
     (deepest / "x.dat").touch()
     (deepest / "g" / "x.dat").touch()
     assert find_files(tmp_path, r"x\.dat") == [deepest / "x.dat"]
-    monkeypatch.setattr(finding, "MAX_ENTRIES", 3)
+    monkeypatch.setattr(dataset_files, "MAX_ENTRIES", 3)
     with pytest.raises(UserError, match="too many to search"):
         find_files(tmp_path, r"x\.dat")
