@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Loader
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.plan import Plan
 
 # The paper's widths and learning rates, on inputs and batches that a CPU can afford.
@@ -39,7 +39,7 @@ def measure(plan):
     with torch.enable_grad():
         trained = plan.train(fold, torch.device("cpu"), report=lambda *_: None)
     classifier, history = trained.network.classifier.eval(), trained.history["classify"]
-    per_epoch = len(plan.loaders(plan.stages[-1], plan.split(fold), fold.seed)[0])
+    per_epoch = len(plan.loaders(plan.stages[-1], fold.split, fold.seed)[0])
     peaks = []
     classifier.head.convolutions[1].register_forward_hook(lambda _, __, maps: peaks.append(maps.amax(dim=(0, 2, 3))))
     right = torch.cat([classifier(batch.x).argmax(dim=1) == batch.label for batch in Loader(trained.inputs.test)])

@@ -7,7 +7,6 @@ import pandas as pd
 from scipy import linalg, optimize
 
 from benchmarks.processes import scratch
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.gathering import gather
@@ -16,6 +15,7 @@ from emo_ssl.data.protocols import Loso, SubjectKfold, Unseen
 from emo_ssl.evaluation.statistics import Tally, accuracy_interval, paired_difference
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.reporting.comparisons import Pair
+from emo_ssl.runner.config import compose_experiment
 
 HEADER = "| Protocol | A random label per | Coverage | False verdicts | Mean width |\n|---|---|--:|--:|--:|"
 UNSEEN = {"`unseen`": Unseen(n_folds=5), "`unseen`, `every_trial`": Unseen(n_folds=5, every_trial=True)}

@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 _MODULES = {
     "errors": ["UserError"],
     "recipes": ["recipe"],
-    "cli.config": ["compose_experiment"],
+    "runner.config": ["compose_experiment"],
     "runner.driver": ["run_experiment"],
     "inference.model": ["Model"],
     "data.datamodules": [

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from emo_ssl.cli.config import launch
+from emo_ssl.cli.launch import launch
 from emo_ssl.console import say
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Method
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.experiment import Budget
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """python -m emo_ssl.run experiment=gscl_deap data.root=~/DEAP"""
 
-from emo_ssl.cli.config import launch
+from emo_ssl.cli.launch import launch
 from emo_ssl.data.building import find_files
 from emo_ssl.runner.experiment import Experiment
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from emo_ssl import report
 from emo_ssl.cli.command import short_errors, user_path
-from emo_ssl.cli.overrides import quoted
-from emo_ssl.cli.studies import load_study, shipped_studies
 from emo_ssl.data.building import find_files
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
+from emo_ssl.runner.overrides import quoted
+from emo_ssl.runner.studies import dry_run, load_study, run_study, shipped_studies
 
 
 def parse_arguments() -> Namespace:
@@ -37,8 +37,6 @@ def main(arguments: Namespace) -> None:
     cells = study.cells(arguments.overrides, arguments.only)
     for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):
         find_files(reader)
-
-    from emo_ssl.runner.studies import dry_run, run_study
 
     if arguments.dry_run:
         dry_run(cells)

@@ -1,6 +1,6 @@
 """The choices that the config tree offers, so that a new file is tested without being listed anywhere."""
 
-from emo_ssl.cli.config import CONFIG_DIR
+from emo_ssl.runner.config import CONFIG_DIR
 
 
 def choices(group):

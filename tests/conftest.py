@@ -3,7 +3,7 @@ from itertools import count
 import pytest
 from hypothesis import settings
 
-from emo_ssl.cli.config import compose_experiment
+from emo_ssl.runner.config import compose_experiment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

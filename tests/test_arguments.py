@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emo_ssl import UserError, compose_experiment, study
-from emo_ssl.cli.config import CONFIG_DIR
-from emo_ssl.cli.overrides import quote_text
-from emo_ssl.cli.studies import load_study
+from emo_ssl.runner.config import CONFIG_DIR
+from emo_ssl.runner.overrides import quote_text
+from emo_ssl.runner.studies import load_study
 from tests.layouts import write_manifest
 
 ROOT = Path(__file__).parents[1]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from emo_ssl.cli.config import compose_experiment
+from emo_ssl.runner.config import compose_experiment
 from tests.designs import RATE, design
 
 DOCS = Path(__file__).parents[1] / "docs"

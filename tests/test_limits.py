@@ -5,10 +5,10 @@ import torch
 
 from emo_ssl import UserError
 from emo_ssl.cli.command import short_errors
-from emo_ssl.cli.overrides import refuse_endless_sweep
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.runner.devices import device_for
+from emo_ssl.runner.overrides import refuse_endless_sweep
 
 
 @pytest.mark.parametrize(

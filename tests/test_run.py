@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from emo_ssl.cli.config import BUDGETS, compose_experiment
 from emo_ssl.errors import UserError
+from emo_ssl.runner.config import BUDGETS, compose_experiment
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.settings import plain
 from tests.catalogue import choices

@@ -4,8 +4,7 @@ from argparse import Namespace
 import pytest
 
 from emo_ssl import UserError
-from emo_ssl.cli.studies import load_study, shipped_studies
-from emo_ssl.runner.studies import dry_run
+from emo_ssl.runner.studies import dry_run, load_study, shipped_studies
 from emo_ssl.study import main
 
 SMALL = ["data=synthetic", "data.n_subjects=4", "data.n_stimuli=4", "data.seconds=4", "budget=smoke", "logger=none"]

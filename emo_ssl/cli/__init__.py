@@ -1,1 +1,1 @@
-"""From a command line to validated settings. Only this folder knows Hydra, and only the commands import it."""
+"""What the commands share: their arguments, and what they print. Nothing below imports this."""

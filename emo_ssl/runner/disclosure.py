@@ -11,6 +11,7 @@ from emo_ssl.data.design import file_gives_label, stimulus_predicts_label
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.runner.plan import Plan
+from emo_ssl.runner.run_data import RunData
 from emo_ssl.settings import plain
 
 _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
@@ -18,25 +19,25 @@ _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geo
 
 def describe(plan: Plan) -> dict[str, Any]:
     """All of results.json that is known before training."""
-    experiment, windows = plan.experiment, plan.dataset.windows
+    experiment, data, windows = plan.experiment, plan.data, plan.data.dataset.windows
     return {
         "name": experiment.title,
         "method": experiment.method.name(),
         "dataset": experiment.data.name(),
-        "protocol": plan.protocol.name(),
+        "protocol": data.splits.protocol.name(),
         "budget": experiment.budget,
         **disclose(plan),
-        "classes": list(plan.dataset.task.classes),
-        "label_rule": plan.dataset.label_rule,
+        "classes": list(data.dataset.task.classes),
+        "label_rule": data.dataset.label_rule,
         "data": {
-            "fingerprint": plan.store.fingerprint,
+            "fingerprint": data.store.fingerprint,
             "subjects": len(np.unique(windows.code("subject"))),
             "trials": len(np.unique(windows.trial)),
             "windows": len(windows),
-            "electrodes": list(plan.dataset.task.electrodes),
-            "preprocessing": plain(plan.store.preprocessing),
-            "bad_data": plan.dataset.bad_data,
-            "notes": list(plan.dataset.notes),
+            "electrodes": list(data.dataset.task.electrodes),
+            "preprocessing": plain(data.store.preprocessing),
+            "bad_data": data.dataset.bad_data,
+            "notes": list(data.dataset.notes),
         },
         "versions": {"emo_ssl": __version__, "python": python_version()} | {name: version(name) for name in _PACKAGES},
         "config": experiment.config(),
@@ -44,24 +45,24 @@ def describe(plan: Plan) -> dict[str, Any]:
 
 
 def disclose(plan: Plan) -> dict[str, Any]:
-    experiment, windows = plan.experiment, plan.dataset.windows
-    splits = (fold.full_split for fold in plan.folds)
+    experiment, data, windows = plan.experiment, plan.data, plan.data.dataset.windows
+    splits = (fold.full_split for fold in data.folds)
     pretraining = [stage for stage in plan.stages if isinstance(stage, Training) and stage.pretraining]
-    pretrained_on = plan.source.train if plan.source else windows
+    pretrained_on = data.source.train if data.source else windows
     through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and stimulus_predicts_label(pretrained_on)
-    directly = plan.saved is not None or any(stage.labels != "none" for stage in pretraining)
+    directly = data.saved is not None or any(stage.labels != "none" for stage in pretraining)
     # An inherited encoder is not pretrained, and another dataset's stimuli say nothing of this one's labels.
-    sees_every_label = len(plan.inherited) > 0 or (through_stimuli and not plan.source and not plan.saved)
+    sees_every_label = len(data.inherited) > 0 or (through_stimuli and not data.source and not data.saved)
 
-    leaks = plan.protocol.leaks()
-    if not leaks and _tests_on_known_files(plan):
+    leaks = data.splits.protocol.leaks()
+    if not leaks and _tests_on_known_files(data):
         leaks.append("test trials share their file with training trials, and a file holds one label")
     if experiment.protocol.transductive and through_stimuli:
         leaks.append("pretraining groups test windows by their stimulus, which predicts their label")
     if any(isinstance(stage, Transformation) and stage.adapts and not stage.shuffles_trials for stage in plan.stages):
         leaks.append("its running statistics reveal a trial's place in the session, and so its label")
     # Publishers smooth their features over the whole trial.
-    whole_trial = plan.store.holds_ready_made_de or plan.store.preprocessing.uses_whole_trial
+    whole_trial = data.store.holds_ready_made_de or data.store.preprocessing.uses_whole_trial
     whole_trial = whole_trial or any(
         isinstance(stage, Transformation) and stage.uses_whole_trial for stage in plan.stages
     )
@@ -77,20 +78,20 @@ def disclose(plan: Plan) -> dict[str, Any]:
         "stimuli_shared": any(
             np.isin(split.test.code("stimulus"), trained.code("stimulus")).any()
             for split in splits
-            for trained in (split.train, plan.inherited)
+            for trained in (split.train, data.inherited)
         ),
         "stimulus_fixes_label": stimulus_predicts_label(windows),
         "synthetic": isinstance(experiment.data, Synthetic),
-        "partial": len({fold.index for fold in plan.folds}) < plan.n_folds,
+        "partial": len({fold.index for fold in data.folds}) < len(data.splits),
     }
 
 
-def _tests_on_known_files(plan: Plan) -> bool:
+def _tests_on_known_files(data: RunData) -> bool:
     """Whether recognising the file would answer over a quarter of the test windows."""
-    gives_label = file_gives_label(plan.dataset.windows)
+    gives_label = file_gives_label(data.dataset.windows)
     if not gives_label.any():
         return False
-    file, known = plan.store.trials.groupby(["subject", "source"]).ngroup().to_numpy(), []
-    for split in (fold.full_split for fold in plan.folds):
+    file, known = data.store.trials.groupby(["subject", "source"]).ngroup().to_numpy(), []
+    for split in (fold.full_split for fold in data.folds):
         known.append(gives_label[split.test.trial] & np.isin(file[split.test.trial], file[split.train.trial]))
     return 4 * sum(map(np.sum, known)) > sum(map(len, known))

@@ -65,6 +65,8 @@ class Experiment(TrainerSettings):
             )
         if self.alignment == "euclidean" and self.method.features == "de":
             raise ValueError(f"alignment=euclidean needs signals, but {self.method.name()} takes DE. Use zscore.")
+        if self.source and self.protocol.transductive:
+            raise ValueError("cross_dataset pretrains on the source alone. Set protocol.transductive=false.")
         if self.encoder and (self.source or self.protocol.transductive):
             raise ValueError("encoder= takes the place of pretraining, so this protocol has nothing to pretrain.")
         return self

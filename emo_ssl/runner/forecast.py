@@ -20,11 +20,11 @@ def cpu_seconds(plan: Plan) -> float:
     total, first, module = 0.0, plan.folds[0], None
     for position, stage in enumerate(takewhile(lambda stage: isinstance(stage, Training), plan.stages)):
         assert isinstance(stage, Training)
-        module = stage.build(plan.task(stage, plan.dataset.task), module)
+        module = stage.build(plan.task(stage), module)
         keys = {plan.keys(fold)[position] for fold in plan.folds}
         n_epochs = stage.settings.epochs * sum(not is_finished(plan.stage_folder(stage, key)) for key in keys)
         if n_epochs:
-            train, _ = plan.loaders(stage, plan.split(first), first.seed)
+            train, _ = plan.loaders(stage, first.split, first.seed)
             pace = _seconds_per_window(module, train, plan.experiment.precision)
             total += n_epochs * sum(index.size for index in train.steps) * pace
     return total

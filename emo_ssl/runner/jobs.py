@@ -25,7 +25,8 @@ from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.disclosure import describe
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.output import FoldFiles, FoldResult
-from emo_ssl.runner.plan import Fold, Plan
+from emo_ssl.runner.plan import Plan
+from emo_ssl.runner.run_data import Fold
 from emo_ssl.runner.trackers import Tracker, tracking
 from emo_ssl.runner.wandb_log import this_command
 from emo_ssl.storage import exclusively, write_json
@@ -58,7 +59,7 @@ class Run:
             first = plan.stage_folder(plan.stages[0], keys[fold.name][0])
             to_train = first.name if isinstance(plan.stages[0], Training) and not is_finished(first) else None
             jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(fold), to_train))
-        return Outline(opened.header, digest(self.experiment.identity, plan.store.fingerprint, keys), jobs)
+        return Outline(opened.header, digest(self.experiment.identity, plan.data.store.fingerprint, keys), jobs)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class FoldJob:
             _log_test(tracker, result, tuple(header["classes"]))
 
     def _train_and_test(self, opened: "OpenRun", fold: Fold) -> FoldResult:
-        plan, device, classes = opened.plan, opened.device, opened.plan.dataset.task.classes
+        plan, device, classes = opened.plan, opened.device, opened.plan.data.dataset.task.classes
         header = opened.header | {"device": device.type}
         say(self.title)
         release_gpu_memory()
@@ -118,7 +119,7 @@ class FoldJob:
             probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
             table = prediction_table(fold.seed, fold.index, test, probabilities, classes)
             scores = fold_scores(table, classes) if len(test) else {}
-            result = FoldResult(table, scores, _record(plan, fold), trained.history, device.type)
+            result = FoldResult(table, scores, _record(fold, classes), trained.history, device.type)
             self.files.save(result)
             _log_test(tracker, result, classes)
         if scores:
@@ -128,11 +129,11 @@ class FoldJob:
     def _save_model(self, plan: Plan, fold: Fold, trained: TrainedFold, origin: dict[str, Any]) -> None:
         card = Card.of(
             plan.experiment.method,
-            plan.dataset.task,
+            plan.data.dataset.task,
             fold.full_split,
             alignment=plan.experiment.alignment,
-            electrodes=plan.store.electrodes,
-            seen_before=plan.seen_before,
+            electrodes=plan.data.store.electrodes,
+            seen_before=plan.data.seen_before,
             origin=origin,
         )
         model = Model(card, trained.network)
@@ -163,7 +164,7 @@ class OpenRun:
 
     def stamp(self, fold: Fold) -> str:
         plan = self.plan
-        return digest(plan.experiment.identity, plan.store.fingerprint, plan.keys(fold), self._code)
+        return digest(plan.experiment.identity, plan.data.store.fingerprint, plan.keys(fold), self._code)
 
 
 @lru_cache(maxsize=1)
@@ -176,8 +177,8 @@ def _log_test(tracker: Tracker, result: FoldResult, classes: tuple[str, ...]) ->
         tracker.log_test(result.scores, result.predictions, classes)
 
 
-def _record(plan: Plan, fold: Fold) -> dict[str, Any]:
-    split = plan.split(fold)
+def _record(fold: Fold, classes: tuple[str, ...]) -> dict[str, Any]:
+    split = fold.split
     sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
     record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
-    return record | training_majorities(split, plan.dataset.task.classes)
+    return record | training_majorities(split, classes)

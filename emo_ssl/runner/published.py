@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.evaluation.results import Published, Results
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.settings import leaves
 
 _BSP_NET_INPUT = (

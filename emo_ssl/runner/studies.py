@@ -1,23 +1,174 @@
-"""Running a study's experiments. They share stages through the cache, as any runs do."""
+"""A study: the runs behind one table or figure, as a grid of overrides. They share stages through the cache.
 
+Only the functions that run a study import torch, so that its definition is checked at once.
+"""
+
+import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from math import prod
 from pathlib import Path
+from typing import Self
 
-from emo_ssl.cli.studies import Cell, Study
+import yaml
+from omegaconf import OmegaConf
+from pydantic import Field, PositiveInt, ValidationError, model_validator
+
 from emo_ssl.console import progress, say
-from emo_ssl.errors import UserError
-from emo_ssl.evaluation.results import STUDY, STUDY_FORMAT_VERSION
+from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.methods.base import Training
 from emo_ssl.outputs import Outputs
-from emo_ssl.runner.driver import run_experiments
-from emo_ssl.runner.plan import Plan
+from emo_ssl.runner.config import CONFIG_DIR, compose_config, compose_experiment, explain_invalid
+from emo_ssl.runner.experiment import Experiment
+from emo_ssl.runner.overrides import MOST_RUNS
+from emo_ssl.settings import Settings, leaves
 from emo_ssl.storage import write_json
-from emo_ssl.training.fitting import is_finished
+
+
+@dataclass(frozen=True)
+class Cell:
+    point: dict[str, str]  # a label on each axis
+    experiment: Experiment
+
+    def __str__(self) -> str:
+        return ", ".join(f"{axis}: {label}" for axis, label in self.point.items())
+
+
+class Study(Settings):
+    title: str
+    base: str = ""  # overrides for every run
+    # A config key with its values, or any name with a label for each set of overrides. The first gives the rows.
+    axes: dict[str, list[str] | dict[str, str]] = Field(min_length=1)
+    paper_seeds: PositiveInt = Field(default=1, le=MOST_RUNS)  # smaller budgets have one
+    curve: str | None = None  # the axis to draw accuracy against
+    probes: bool = False
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.curve is not None and self.curve not in self.axes:
+            raise ValueError(f"curve names no axis. {did_you_mean(self.curve, self.axes)}")
+        if not 0 < (n_runs := prod(map(len, self.axes.values()))) <= MOST_RUNS:
+            raise ValueError(f"its axes make {n_runs} runs; a study has 1 to {MOST_RUNS}.")
+        return self
+
+    def cells(self, overrides: Sequence[str] = (), only: Sequence[str] = ()) -> list[Cell]:
+        """`overrides` win over the base, and no axis may undo them. `only` holds axis=label choices."""
+        base = shlex.split(self.base)
+        choices = {axis: self._choices(axis) for axis in self.axes}
+        kept = _chosen(choices, only)
+        sizes = [f"seeds='${{budget:{list(range(self.paper_seeds))},[0],[0]}}'", "folds='${budget:null,null,[0]}'"]
+        later = {(axis, label): choices[axis][label] for axis, labels in kept.items() for label in labels}
+        _refuse_undone(overrides, base, later)
+        cells = []
+        for labels in product(*kept.values()):
+            point = dict(zip(self.axes, labels, strict=True))
+            own = [override for axis, label in point.items() for override in choices[axis][label]]
+            try:
+                cells.append(Cell(point, compose_experiment(*sizes, *base, *overrides, *own)))
+            except UserError as error:
+                run = ", ".join(f"{axis}: {label}" for axis, label in point.items())
+                raise UserError(f"{error}\nThis is in the run '{run}'. --only AXIS=LABEL leaves runs out.") from error
+        return cells
+
+    def _choices(self, axis: str) -> dict[str, list[str]]:
+        values = self.axes[axis]
+        if isinstance(values, dict):
+            return {label: shlex.split(overrides) for label, overrides in values.items()}
+        return {value: [f"{axis}={value}"] for value in values}
+
+
+def _chosen(choices: Mapping[str, Mapping[str, list[str]]], only: Sequence[str]) -> dict[str, list[str]]:
+    valid = [f"{axis}={label}" for axis, labels in choices.items() for label in labels]
+    for choice in only:
+        if choice not in valid:
+            raise UserError(f"--only {choice} is not in this study. {did_you_mean(choice, valid)}")
+    return {
+        axis: [label for label in labels if f"{axis}={label}" in only] or list(labels)
+        for axis, labels in choices.items()
+    }
+
+
+def _refuse_undone(typed: Sequence[str], base: Sequence[str], axes: Mapping[tuple[str, str], Sequence[str]]) -> None:
+    """Hydra lets the later override win without a word, so runs would not be what their command says."""
+    asked, given = _by_key(typed), _by_key(base)
+    brought = {}
+    if "experiment" in asked:
+        search = [override for override in (*base, *typed) if override.startswith("hydra.searchpath=")]
+        usual = (_set_by(given["experiment"], search) if "experiment" in given else {}) | given
+        own = _set_by(asked["experiment"], search).items()
+        brought = {key: value for key, value in own if key not in asked and usual.get(key) != value}
+
+    def named(key: str) -> str:
+        return (
+            f"{key}={brought[key]}, from experiment={asked['experiment']}," if key in brought else f"{key}={asked[key]}"
+        )
+
+    for (axis, label), overrides in axes.items():
+        for key, value in _by_key(overrides).items():
+            # A value in braces sets the keys below it.
+            parents = [name for name, text in asked.items() if text.startswith("{") and key.startswith(f"{name}.")]
+            for undone in [key] if (brought | asked).get(key, value) != value else parents:
+                wanted = (brought | asked)[undone]
+                keeping = [
+                    each
+                    for (own, each), sets in axes.items()
+                    if own == axis and _by_key(sets).get(key, wanted) == wanted
+                ]
+                only = f", keep just its runs with --only {shlex.quote(f'{axis}={keeping[0]}')}" if keeping else ""
+                raise UserError(
+                    f"This study varies {key}, so {named(undone)} would be undone in '{axis}: {label}', which sets "
+                    f"{key}={value}. Leave it out{only}, or use another study; --help lists them."
+                )
+    for key in sorted(brought.keys() & given.keys()):
+        raise UserError(f"This study sets {key}={given[key]}, so {named(key)} would be undone. Type it as well.")
+
+
+def _by_key(overrides: Sequence[str]) -> dict[str, str]:
+    return {key.lstrip("+"): value for key, _, value in (override.partition("=") for override in overrides)}
+
+
+def _set_by(experiment: str, search: Sequence[str]) -> dict[str, str]:
+    """The groups that an experiment's file chooses, and the keys that it changes in them."""
+    chosen, compose = f"experiment={experiment}", partial(compose_config, *search)
+    runtime, usual = (compose(*each, with_hydra=True).hydra.runtime for each in ([chosen], []))
+    files = (Path(source.path, "experiment", f"{experiment}.yaml") for source in runtime.config_sources)
+    named = str([OmegaConf.select(OmegaConf.load(file), "defaults") for file in files if file.is_file()])
+    groups = {
+        name: value
+        for name, value in runtime.choices.items()
+        if name != "experiment" and "/" not in name and (value != usual.choices.get(name) or f"/{name}'" in named)
+    }
+    with_groups = [f"{name}={value}" for name, value in groups.items()]
+    own, plain = (dict(leaves(OmegaConf.to_container(compose(*each)))) for each in ([chosen], with_groups))
+    return groups | {key: str(value) for key, value in own.items() if plain.get(key) != value}
+
+
+def shipped_studies() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((CONFIG_DIR / "study").glob("*.yaml"))}
+
+
+def load_study(name: str) -> Study:
+    """`name` is a shipped study's, or the path of a YAML file."""
+    shipped = shipped_studies()
+    path = Path(name).expanduser() if name.endswith((".yaml", ".yml")) else shipped.get(name)
+    if path is None:
+        raise UserError(f"There is no study '{name}'. {did_you_mean(name, shipped, list_all=False)}")
+    try:
+        return Study.model_validate(yaml.load(path.read_bytes(), yaml.BaseLoader))  # labels stay as typed
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain_invalid(error)}") from error
 
 
 def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> list[str]:
     """Run every cell that can run, and return why the others could not."""
+    from emo_ssl.evaluation.results import STUDY, STUDY_FORMAT_VERSION
+    from emo_ssl.runner.driver import run_experiments
+
     runs = [{"folder": cell.experiment.folder_name, "point": cell.point} for cell in cells]
     axes = {axis: list(dict.fromkeys(cell.point[axis] for cell in cells)) for axis in study.axes}
     described = {"name": name, "title": study.title, "axes": axes, "curve": study.curve, "probes": study.probes}
@@ -42,6 +193,9 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
 
 def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
     """List each run's stages as done, to train, or shared with an earlier run; returns the counts of all."""
+    from emo_ssl.runner.plan import Plan
+    from emo_ssl.training.fitting import is_finished
+
     totals: Counter[tuple[str, str]] = Counter()
     planned: set[Path] = set()
     for cell in cells:

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from emo_ssl import Model, UserError
-from emo_ssl.cli.config import compose_experiment
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 from tests import layouts
 from tests.data.test_bad_data import CZ, eeg, raw_of

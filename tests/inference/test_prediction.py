@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from emo_ssl import Model, UserError
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
 from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 from tests import layouts
 from tests.catalogue import METHODS

@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.plan import Plan
 from tests.plain import bsp_net as plain
 

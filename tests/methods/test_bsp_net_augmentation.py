@@ -5,12 +5,12 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP
 from emo_ssl.methods.bsp_net.augmentation import Augmentation
 from emo_ssl.methods.bsp_net.masks import electrode_mask, region_mask, time_block_mask
 from emo_ssl.methods.bsp_net.regions import Regions
+from emo_ssl.runner.config import compose_experiment
 from tests.plain import bsp_net as plain
 
 SIZES = [5, 5, 4, 4, 14]

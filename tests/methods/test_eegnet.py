@@ -1,11 +1,11 @@
 import pytest
 import torch
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
+from emo_ssl.runner.config import compose_experiment
 
 
 def build(n_electrodes, n_samples, n_classes, *overrides, sfreq=128):

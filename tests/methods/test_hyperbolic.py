@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 import torch
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data import loader
 from emo_ssl.data.gathering import gather
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.disclosure import disclose
 from emo_ssl.runner.driver import run_experiment
 from emo_ssl.runner.plan import Plan

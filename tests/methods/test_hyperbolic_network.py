@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import torch
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import UNLABELLED
@@ -15,6 +14,7 @@ from emo_ssl.methods.hyperbolic.backbone import stratified_norm
 from emo_ssl.methods.hyperbolic.geometry import choose_geometry
 from emo_ssl.methods.hyperbolic.loss import InfoNCE
 from emo_ssl.methods.hyperbolic.settings import FilterSettings
+from emo_ssl.runner.config import compose_experiment
 from tests.plain import hyperbolic as plain
 
 GEOMETRIES = ["poincare", "cosine", "free_radius"]

@@ -2,10 +2,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DREAMER
+from emo_ssl.runner.config import compose_experiment
 from tests.plain import bsp_net as plain
 
 

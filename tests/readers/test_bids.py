@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from emo_ssl import BIDSDataModule
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import distances, find_electrode, positions
 from emo_ssl.readers.base import Reading
 from emo_ssl.readers.bids import BIDS
 from emo_ssl.readers.bids_files import open_recording
 from emo_ssl.readers.manifest import Manifest
+from emo_ssl.runner.config import compose_experiment
 from tests.layouts import write_edf
 from tests.readers.reading import read_all, refusal
 from tests.readers.writers import edf, noise

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from emo_ssl import Model
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import distances, find_electrode, interpolation_matrix, labels, nearest_sites, positions
 from emo_ssl.dsp.ica import find_artefacts
@@ -20,6 +19,7 @@ from emo_ssl.methods.region_transformer.regions import anatomical_regions
 from emo_ssl.readers.base import Reading
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.montages import montage_of
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 from tests.dsp.heads import Head
 from tests.layouts import write_edf

@@ -6,9 +6,9 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import probability_columns, save_results
+from emo_ssl.runner.config import compose_experiment
 
 ELECTRODES = ["Fp1", "Fp2", "T7", "T8", "O1", "O2"]
 _compose = cache(compose_experiment)

@@ -4,12 +4,12 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from emo_ssl.cli.studies import load_study
 from emo_ssl.reporting.comparisons import leaders, pair_with_reference
 from emo_ssl.reporting.run_folders import find_results
 from emo_ssl.reporting.runs import FinishedRun
 from emo_ssl.reporting.tables import comparison_tables
 from emo_ssl.runner.published import published_for
+from emo_ssl.runner.studies import load_study
 from tests.reporting.made_up import predictions, write_run, write_study
 
 

@@ -54,7 +54,9 @@ def test_an_edit_outdates_just_what_it_can_change(experiment, tmp_path, edit, mo
 
     def keys():
         plan = Plan(experiment("method=gscl", "data=manifest", f"data.root={table}"))
-        return dict(zip(("store", "pretrain", "classify"), [plan.store.file, *plan.keys(plan.folds[0])], strict=True))
+        return dict(
+            zip(("store", "pretrain", "classify"), [plan.data.store.file, *plan.keys(plan.folds[0])], strict=True)
+        )
 
     before = keys()
     edit(module, old, new)

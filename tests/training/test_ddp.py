@@ -73,7 +73,7 @@ def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_wa
     plan = Plan(experiment("method=bsp_net", "alignment=zscore", *(f"++method.pretrain.{each}" for each in fitting)))
     stage, split, rows = replace(plan.stages[0], module=Watched), plan.folds[0].full_split, []
     torch.manual_seed(0)
-    module = stage.build(plan.dataset.task)
+    module = stage.build(plan.data.dataset.task)
     module.folder, module.dies = tmp_path, True
     expected = averaged_by_hand(deepcopy(module), plan.loaders(stage, split, 0)[0], n_epochs=2)
 
@@ -115,7 +115,7 @@ def test_ranks_get_equally_many_whole_groups(experiment):
 
 
 def test_a_store_travels_as_its_path(experiment):
-    store = Plan(experiment("method=gscl")).store.as_cap(["O1", "F3"])
+    store = Plan(experiment("method=gscl")).data.store.as_cap(["O1", "F3"])
     pickled = pickle.dumps(store)
     copy = pickle.loads(pickled)
     assert len(pickled) < store.rows.nbytes / 20

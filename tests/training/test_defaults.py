@@ -62,9 +62,10 @@ def test_one_relabelled_trial_removes_no_mark(experiment, films):
 
 def test_every_target_and_control_gets_the_same_protocol_and_pretraining(experiment):
     plans = [Plan(experiment("method=gscl", f"data.target={target}")) for target in ("emotion", "valence", "quadrant")]
-    assert len({plan.keys(plan.folds[0])[0] for plan in plans}) == 1 and plans[0].protocol.name() == "unseen"
+    assert len({plan.keys(plan.folds[0])[0] for plan in plans}) == 1
+    assert plans[0].data.splits.protocol.name() == "unseen"
     control = Plan(experiment("method=gscl", "data.n_stimuli=6", "control=shuffled_labels"))
-    assert control.protocol.name() == "subject_kfold"
+    assert control.data.splits.protocol.name() == "subject_kfold"
 
 
 def test_datamodules_hold_out_stimuli_by_default(tmp_path):

@@ -26,7 +26,7 @@ CPU, META = torch.device("cpu"), torch.device("meta")
 
 def steps_of(plan, device):
     """Each trained stage's module, built on the one before it, with a first batch on `device`."""
-    split, task, module = plan.folds[0].full_split, plan.dataset.task, None
+    split, task, module = plan.folds[0].full_split, plan.data.dataset.task, None
     for stage in plan.stages:
         module = stage.build(task, module)
         if isinstance(stage, Training):

@@ -95,7 +95,7 @@ def test_cross_dataset_pretrains_on_the_source_through_the_tested_cap(experiment
     )
     plan = Plan(experiment(*overrides.split()))
     train, _ = plan.loaders(plan.stages[0], plan.folds[0].full_split, 0)
-    assert train.windows.store is not plan.store and train.windows.shape == (14, 128)
+    assert train.windows.store is not plan.data.store and train.windows.shape == (14, 128)
     assert len({plan.keys(fold)[0] for fold in plan.folds}) == 1
     assert run(*overrides.split(), "folds=[0]")[0]["protocol"] == "cross_dataset"
 
@@ -107,7 +107,7 @@ def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, 
     files = [folder / "predictions.csv", folder / "models" / "seed1_fold0" / "weights.safetensors"]
     contents = [path.read_bytes() for path in files]
     with monkeypatch.context() as patch:
-        patch.delattr("emo_ssl.runner.jobs.train_fold")
+        patch.delattr("emo_ssl.runner.plan.train_fold")
         again, _ = run(*settings, f"output_dir={folder}", "logger=csv")
     assert again["metrics"] == first["metrics"] and files[0].read_bytes() == contents[0]
     assert "train_loss" in (folder / "logs" / "seed1_fold0.csv").read_text()

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binom
 
 from emo_ssl.data.windows import UNLABELLED
-from emo_ssl.runner.plan import Plan
+from emo_ssl.runner.run_data import Fold
 from tests.catalogue import METHODS
 from tests.layouts import Slot, noise, write_manifest
 
@@ -91,18 +91,17 @@ def test_a_label_outside_the_drawn_share_changes_no_weight(run, tmp_path, monkey
         _, output = run(f"method={method}", "label_fraction=0.3", "folds=[0]", f"cache_dir={tmp_path / cache}")
         return (output / "models" / "seed0_fold0" / "weights.safetensors").read_bytes()
 
-    honest, draw = weights("first"), Plan.split
+    honest, draw = weights("first"), Fold.split.fget
 
-    def draw_then_corrupt_the_rest(plan, fold):
+    def draw_then_corrupt_the_rest(fold):
         """The draw is stratified, so it is made once, on the true labels."""
-        drawn = plan.__dict__.setdefault("drawn", draw(plan, fold))
+        drawn = fold.__dict__.setdefault("drawn", draw(fold))
+        whole = fold.splits.makers[fold.index].args[0]  # the dataset's windows, of which each split is made anew
         for side in ("train", "validation"):
             withheld = getattr(drawn, side).label == UNLABELLED
             getattr(fold.full_split, side).label[withheld] = 0
-            plan.dataset.windows.label[
-                np.isin(plan.dataset.windows.first_row, getattr(drawn, side).first_row[withheld])
-            ] = 0
+            whole.label[np.isin(whole.first_row, getattr(drawn, side).first_row[withheld])] = 0
         return drawn
 
-    monkeypatch.setattr(Plan, "split", draw_then_corrupt_the_rest)
+    monkeypatch.setattr(Fold, "split", property(draw_then_corrupt_the_rest))
     assert weights("second") == honest

@@ -87,7 +87,7 @@ def test_an_encoder_knows_its_recordings_however_they_come_back(run, experiment,
         for protocol in ("subject_kfold", "within_subject"):
             with pytest.raises(UserError, match=r"saved encoder was trained on (s\d_\d.edf|copy)"):
                 Plan(experiment(*on(listed, f"encoder={saved}", f"protocol={protocol}", "protocol.n_folds=3")))
-    assert not len(Plan(experiment(*on(rows(subjects=[6, 7, 8]), f"encoder={saved}", "protocol=loso"))).inherited)
+    assert not len(Plan(experiment(*on(rows(subjects=[6, 7, 8]), f"encoder={saved}", "protocol=loso"))).data.inherited)
 
 
 @pytest.mark.parametrize("trained", [(SECONDS, SECONDS), (1, 1)])
@@ -97,7 +97,7 @@ def test_an_encoder_knows_a_copy_that_is_listed_in_short_rows(run, experiment, o
     for cut in ((2, 2), (1, 3)):
         with pytest.raises(UserError, match=r"trained on copy.* the same subject"):
             Plan(experiment(*on(in_short_rows(copies, *cut), *settings)))
-    assert not len(Plan(experiment(*on(in_short_rows(rows(subjects=[6, 7, 8]), 1, 1), *settings))).inherited)
+    assert not len(Plan(experiment(*on(in_short_rows(rows(subjects=[6, 7, 8]), 1, 1), *settings))).data.inherited)
 
 
 def test_an_encoder_knows_the_rest_of_a_file(run, experiment, on):
@@ -108,7 +108,7 @@ def test_an_encoder_knows_the_rest_of_a_file(run, experiment, on):
             Plan(experiment(*on(rows(8, 8), *settings, f"protocol={protocol}")))
     # Trials with labels of their own are new trials, of people who are not new.
     trials = [(*row[:2], label, start_s, 4) for row in rows() for label, start_s in (("a", 8), ("b", 12))]
-    assert not len(Plan(experiment(*on(trials, *settings, "protocol=within_subject"))).inherited)
+    assert not len(Plan(experiment(*on(trials, *settings, "protocol=within_subject"))).data.inherited)
     with pytest.raises(UserError, match=r"trained on s\d_0.edf.*test it on the same subject"):
         Plan(experiment(*on(trials, *settings, "protocol=subject_kfold")))
 
@@ -118,7 +118,7 @@ def test_a_fold_may_start_from_its_own_model(run, experiment, on, protocol):
     listed = [*rows(0, 2), *rows(14, 2)]
     settings = [f"protocol={protocol}", "protocol.n_folds=3"]
     _, saved = run(*on(listed, *settings, "folds=[1]"))
-    assert len(Plan(experiment(*on(listed, *settings, f"encoder={saved}", "folds=[1]"))).inherited)
+    assert len(Plan(experiment(*on(listed, *settings, f"encoder={saved}", "folds=[1]"))).data.inherited)
     with pytest.raises(UserError, match="saved encoder was trained on"):
         Plan(experiment(*on(listed, *settings, f"encoder={saved}", "folds=[0]")))
 
@@ -187,7 +187,7 @@ def test_a_source_must_not_hold_the_tested_recordings(experiment, on, table, fol
 
 def test_the_guard_compares_two_stores(experiment, on, folder):
     ours, theirs = (
-        Plan(experiment(*on(listed, "protocol=loso"))).dataset.windows
+        Plan(experiment(*on(listed, "protocol=loso"))).data.dataset.windows
         for listed in (rows(), rows(1, 14, name=as_fif(folder)))
     )
     split = Split(ours[:0], ours[:0], ours[ours.trial == 3], ("subject",))

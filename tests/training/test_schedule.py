@@ -6,12 +6,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from emo_ssl.cli.config import compose_experiment
 from emo_ssl.data.loader import Loader, TrainingLoader
 from emo_ssl.data.samplers import Shuffled
 from emo_ssl.methods.base import Fitting, Supervised, Training
 from emo_ssl.methods.linear import LogisticRegression
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.fitting import WEIGHTS, fit_stage
 from tests.catalogue import METHODS
@@ -34,7 +34,7 @@ class Slope(StageModule):
 @pytest.fixture
 def train(experiment, tmp_path):
     """Fit a Slope on two batches per pass; returns each step's learning rate."""
-    dataset = Plan(experiment("method=mlp")).dataset
+    dataset = Plan(experiment("method=mlp")).data.dataset
     windows = dataset.windows[:4]
 
     def fit(settings, validation):

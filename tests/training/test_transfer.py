@@ -37,7 +37,7 @@ def test_a_saved_encoder_is_carried_to_another_cap_and_task(run, experiment, met
 def test_an_encoder_is_refused_where_it_does_not_fit_or_has_seen_the_test_set(run, experiment):
     fold = ["method=gscl", "protocol=subject_kfold", "folds=[1]"]
     _, saved = run(*fold)
-    assert Plan(experiment(*fold, f"encoder={saved}")).saved
+    assert Plan(experiment(*fold, f"encoder={saved}")).data.saved
     assert disclose(Plan(experiment(*fold, f"encoder={saved}", "label_fraction=0.1")))["extra_labels"]
     with pytest.raises(UserError, match=r"saved encoder was trained on.*test it on the same subject"):
         Plan(experiment("method=gscl", f"encoder={saved}", "preprocessing.band=[5,40]"))

@@ -1,23 +1,17 @@
 """From the Hydra tree in experiments/ to a validated Experiment."""
 
-import os
 import re
-import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 
-from emo_ssl.cli.command import short_errors
-from emo_ssl.cli.overrides import explained_hydra_errors, quote_text, refuse_endless_sweep
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.runner.experiment import Budget, Experiment
+from emo_ssl.runner.overrides import explained_hydra_errors, quote_text
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the tree inside the package; a checkout keeps it alongside.
@@ -30,26 +24,6 @@ def _for_budget(*values: Any, _root_: DictConfig) -> Any:
 
 
 OmegaConf.register_new_resolver("budget", _for_budget, replace=True)
-
-
-def launch(command: Callable[[Experiment], None]) -> None:
-    """Call `command` with the experiment that the command line describes, or with each one of a sweep."""
-    sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
-    sys.argv[1:] = [quote_text(argument, sweeping=sweeping) for argument in sys.argv[1:]]
-    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
-
-    def job(config: DictConfig) -> None:
-        if HydraConfig.get().mode == RunMode.RUN:
-            with short_errors():  # before Hydra can add a line of its own
-                return command(to_experiment(config))
-        experiment = to_experiment(config)
-        if experiment.output_dir:
-            experiment = experiment.model_copy(update={"output_dir": experiment.output_dir / experiment.folder_name})
-        return command(experiment)
-
-    with short_errors(), explained_hydra_errors():
-        refuse_endless_sweep(sys.argv[1:])
-        hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(job)()
 
 
 def compose_experiment(*overrides: str) -> Experiment:
