@@ -12,7 +12,7 @@ from benchmarks.table import Row, duration
 from benchmarks.timing import medians, now, timed
 from emo_ssl.data.building import open_store
 from emo_ssl.methods import modules
-from emo_ssl.methods.gscl import pretraining as gscl_pretraining
+from emo_ssl.methods.gscl import modules as gscl_pretraining
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 

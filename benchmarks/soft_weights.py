@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from emo_ssl.data.datamodules import SyntheticDataModule
 from emo_ssl.data.loader import TrainingLoader
 from emo_ssl.data.protocols import SubjectKfold
-from emo_ssl.methods.gscl.dtw import clip_distances
+from emo_ssl.nn.dtw import clip_distances
 from emo_ssl.recipes import recipe
 
 SHAPES = {

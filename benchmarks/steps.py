@@ -7,8 +7,8 @@ from benchmarks.timing import count_operations, matrix_product, medians, timed
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp import caps
-from emo_ssl.methods.gscl.dtw import clip_distances
-from emo_ssl.methods.region_transformer.regions import anatomical_regions
+from emo_ssl.nn.dtw import clip_distances
+from emo_ssl.nn.regions import six_regions
 from emo_ssl.recipes import recipe
 from tests.plain import bsp_net as plain_bsp_net
 from tests.plain import gscl as plain_gscl
@@ -52,7 +52,7 @@ def region():
     x = torch.randn(method.train.batch_size, 62, 5, device=DEVICE)
     label = _labels(x, 3)
     ours = _our_step("region_transformer", Task(caps.SEED, 200, (62, 5), tuple("abc"), "de"), x, label)
-    regions = list(anatomical_regions(caps.SEED).values())
+    regions = list(six_regions(caps.SEED).values())
     plain = PlainRegionTransformer(regions, 5, 3, method.network, method.region_loss_weight).to(DEVICE)
     theirs = _step(lambda: plain.loss(x, label), torch.optim.AdamW(plain.parameters()))
     yield _compared("Region CNN-Transformer step, SEED", ours, theirs, target=3, rounds=41)

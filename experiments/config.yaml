@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - method: gscl
+  - backbone: null  # the method's own
   - data: deap
   - data@source: null
   - protocol: auto

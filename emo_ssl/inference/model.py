@@ -1,6 +1,7 @@
 """A trained model that needs nothing but its own folder: model.json and weights.safetensors."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -19,11 +20,24 @@ from emo_ssl.inference.scoring import Prediction, score
 from emo_ssl.methods.base import Training
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Reading
-from emo_ssl.settings import plain
+from emo_ssl.settings import TARGET, plain
 from emo_ssl.storage import read_json, write_file, write_json
 
-FORMAT_VERSION = 2  # format 1 needs no migration: its digests in trained_on are signatures without landmarks
 CARD, WEIGHTS = "model.json", "weights.safetensors"
+# Format 1's digests in trained_on are signatures without landmarks. Before format 3, each baseline had a module of its
+# own, and an encoder had no backbone apart.
+FORMAT_VERSION = 3
+_MOVED_METHODS = r"^emo_ssl\.methods\.(de_linear|mlp|eegnet|dgcnn|dann|simclr)\.", "emo_ssl.methods.baselines."
+_MOVED_WEIGHTS = (
+    (r"\.backbone\.spatial\.", ".cnn.projector.0."),
+    (r"\.backbone\.temporal\.", ".cnn.projector.2."),
+    (r"\.backbone\.encoder\.", ".cnn.encoder."),
+    (r"\.encoder\.filters\.", ".encoder.backbone."),
+    (r"\.encoder\.resnet\.", ".encoder.backbone.trunk."),
+    (r"\.encoder\.(layers|regions|attention)\.", r".encoder.backbone.\1."),
+    (r"(classifier|trained)\.(temporal|spatial|summary)\.", r"\1.encoder.backbone.\2."),
+    (r"(classifier|trained)\.standardize\.", r"\1.encoder.standardize."),
+)
 
 
 @dataclass(frozen=True)
@@ -89,12 +103,15 @@ class Model:
                 "Copy it again, or repeat the run that made it."
             ) from error
         try:
+            if version < 3:
+                saved["method"][TARGET] = re.sub(*_MOVED_METHODS, saved["method"][TARGET])
             card = Card.model_validate(saved)
             stages = card.method.stages_with(card.alignment)
             # The saved weights are final, so no stage hands its encoder on.
             stages = [replace(stage, takes_encoder=False) if isinstance(stage, Training) else stage for stage in stages]
             network = Network.untrained(stages, card.task)
-            network.load_state_dict(safetensors.load(weights))
+            state = safetensors.load(weights)
+            network.load_state_dict(_renamed(state, network.state_dict().keys()) if version < 3 else state)
         except (ValidationError, RuntimeError) as error:
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "its layers differ"
             raise UserError(
@@ -106,6 +123,17 @@ class Model:
     @property
     def checksum(self) -> str:
         return digest(np.frombuffer(serialize(self.network), np.uint8))
+
+
+def _renamed(state: dict[str, Any], wanted: Collection[str]) -> dict[str, Any]:
+    """A name that the network still has, as in a user's own method, stays."""
+
+    def new_name(name: str) -> str:
+        for old, new in () if name in wanted else _MOVED_WEIGHTS:
+            name = re.sub(old, new, name)
+        return name
+
+    return {new_name(name): value for name, value in state.items()}
 
 
 def _checksum(card: dict[str, Any], weights: bytes) -> str:

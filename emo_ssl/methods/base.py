@@ -5,16 +5,19 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import PositiveInt
 
-from emo_ssl.data.samplers import InOrder, Sampler, StimulusGroups
+from emo_ssl.data.samplers import InOrder, Sampler, Shuffled, StimulusGroups
 from emo_ssl.errors import UserError
-from emo_ssl.settings import Component, Settings
+from emo_ssl.methods.backbone import Backbone
+from emo_ssl.methods.fitting import Fitting, Supervised, Unsupervised, WithHead
+from emo_ssl.settings import Component
 
 if TYPE_CHECKING:
     import numpy as np
+    from torch import nn
 
     from emo_ssl.data.loader import Loader, TrainingLoader
     from emo_ssl.data.split import Split
@@ -22,43 +25,14 @@ if TYPE_CHECKING:
     from emo_ssl.data.windows import Windows
     from emo_ssl.methods.modules import StageModule, Transform
 
-LeastSteps = Annotated[int, Field(gt=0, le=100_000)]
 READOUT_C = 0.01  # a strong penalty: the embedding has already been fitted to these training windows
-
-
-class Fitting(Settings):
-    """How long and with which optimiser a stage trains. A method's stage settings extend it."""
-
-    epochs: NonNegativeInt
-    min_steps: LeastSteps | None = None  # per epoch; few windows are passed over repeatedly
-    max_steps: PositiveInt | None = None  # per epoch, so that a small budget stays small on a large dataset
-    patience: PositiveInt | None = None  # epochs without a better validation score before stopping
-    monitor: Literal["accuracy", "loss", "epoch"] = "accuracy"  # what picks the epoch to keep; "epoch" keeps the last
-    optimizer: Literal["adam", "adamw"] = "adam"
-    lr: PositiveFloat = 1e-3
-    weight_decay: NonNegativeFloat = 0.0
-    lr_decay: Literal["none", "cosine", "cosine_restarts", "halve"] = "none"
-    lr_period: PositiveInt = 30  # epochs between restarts or halvings
-    warmup_steps: NonNegativeInt = 0  # the learning rate rises over these; validation and patience count only after
-
-    def epochs_to_train(self, *, validates: bool) -> int:
-        """A stage that keeps its last epoch ends with its last whole cycle, since a restart unsettles the weights."""
-        keeps_last = not validates or self.monitor == "epoch"
-        if keeps_last and self.lr_decay == "cosine_restarts" and self.epochs > self.lr_period:
-            return self.epochs - self.epochs % self.lr_period
-        return self.epochs
-
-
-class Supervised(Fitting):
-    batch_size: PositiveInt
-    min_steps: LeastSteps | None = 20  # or with few labels, epochs and patience would last a handful of steps
-    blur_subjects: bool = False  # an augmentation against overfitting to the few people in a training set
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
     """A stage that Lightning trains: `module(task, previous, settings, **arguments)` on the sampler's batches.
 
+    `previous` is the module of the stage before, if there is one. A stage with a `backbone` gets the Encoder there.
     The module gets nothing but these fields, and all of them enter the key under which its weights are kept.
     """
 
@@ -66,6 +40,7 @@ class Training:
     settings: Fitting
     sampler: Sampler
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    backbone: Backbone | None = None  # what its encoder is built from, unless the stage before hands one over
     name: str = "classify"  # prefixes its curves; keep "pretrain" and "classify" so that methods compare
     # "required": labelled windows only. "available": all windows, some UNLABELLED. "none": labels withheld.
     labels: Literal["required", "available", "none"] | None = None  # by default "required"; for pretraining "none"
@@ -83,8 +58,13 @@ class Training:
             task = replace(task, shape=(task.shape[0], round(self.window_and_stride_s[0] * task.sfreq)))
         return replace(task, classes=()) if self.labels == "none" else task
 
-    def build(self, task: Task, previous: Any = None) -> StageModule:
-        module = self.module(self.narrow(task), previous, self.settings, **self.arguments)
+    def build(self, task: Task, previous: nn.Module | None = None) -> StageModule:
+        from emo_ssl.methods.modules import encoder_of
+
+        task, given = self.narrow(task), previous
+        if self.backbone:
+            given = self.backbone.build(task) if previous is None else encoder_of(previous)
+        module = self.module(task, given, self.settings, **self.arguments)
         if self.takes_encoder and previous is not None:
             module.take_encoder(previous)
         return module
@@ -133,7 +113,7 @@ class Transformation:
     uses_whole_trial: bool = False  # a window's features depend on later windows of its trial
     shuffles_trials: bool = False  # each subject's trials arrive in their own seeded order
 
-    def build(self, task: Task, previous: Any = None) -> Transform:
+    def build(self, task: Task, previous: nn.Module | None = None) -> Transform:
         return self.module(replace(task, classes=()), previous, **self.arguments)
 
 
@@ -151,7 +131,7 @@ class Method(Component):
         """The stages; under alignment=embedding, followed by a linear read-out of each session's z-scored embedding."""
         if alignment != "embedding":
             return self.stages()
-        from emo_ssl.methods.readout import SessionEmbedding
+        from emo_ssl.methods.transforms import SessionEmbedding
 
         embedding = Transformation(name="embed", module=SessionEmbedding, adapts=True, shuffles_trials=True)
         return [*self.stages(), embedding, replace(logistic_regression(READOUT_C), name="readout")]
@@ -159,6 +139,14 @@ class Method(Component):
     def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
         """What else a trained Network can tell about these windows, for the report: (windows, ...) arrays."""
         return {}
+
+
+def classifying(
+    module: type[StageModule], settings: Supervised, backbone: Backbone | None = None, **arguments: Any
+) -> Training:
+    """The stage that trains a Classifier on shuffled batches."""
+    sampler = Shuffled(batch_size=settings.batch_size)
+    return Training(module=module, settings=settings, sampler=sampler, backbone=backbone, arguments=arguments)
 
 
 def logistic_regression(c: float = 1.0) -> Training:
@@ -184,7 +172,7 @@ class PretrainedMethod(Method):
     def finetuning(self) -> Training: ...
 
     def stages(self) -> list[Stage]:
-        from emo_ssl.methods.linear import FrozenEncoder
+        from emo_ssl.methods.transforms import FrozenEncoder
 
         finetuning = replace(self.finetuning(), takes_encoder=True)
         probe: list[Stage] = [Transformation(module=FrozenEncoder), logistic_regression()]
@@ -200,6 +188,56 @@ class PretrainedMethod(Method):
             case "random_probe":
                 untrained = finetuning.settings.model_copy(update={"epochs": 0})
                 return [replace(finetuning, name="initialise", settings=untrained), *probe]
+
+
+class BackboneMethod(PretrainedMethod):
+    """A pretrained method whose encoder `backbone=` swaps. Both its stages take `chosen_backbone()`."""
+
+    backbone: Backbone | None = None
+
+    @abstractmethod
+    def own_backbone(self) -> Backbone:
+        """The paper's."""
+
+    def chosen_backbone(self) -> Backbone:
+        own, chosen = self.own_backbone(), self.backbone
+        if chosen and chosen.network == own.network:
+            return chosen.model_copy(update={"scaling": chosen.scaling or own.scaling})
+        return chosen or own
+
+
+class ResNetMethod(BackboneMethod):
+    """GSCL's ResNet, and a perceptron that is fine-tuned with it."""
+
+    width: PositiveInt
+    finetune: WithHead
+
+    def own_backbone(self) -> Backbone:
+        return Backbone(network="emo_ssl.nn.resnet.ResNet", arguments={"width": self.width}, scaling="none")
+
+    def finetuning(self) -> Training:
+        from emo_ssl.methods.modules import FineTuning
+
+        head = self.finetune
+        return classifying(FineTuning, head, self.chosen_backbone(), hidden=head.hidden, dropout=head.dropout)
+
+
+class SelfSupervised(ResNetMethod):
+    """A subclass names its `objective`, which then pretrains any backbone on shuffled windows without labels."""
+
+    objective: ClassVar[type[StageModule]]
+    pretrain: Unsupervised
+
+    def pretraining(self) -> Training:
+        sampler = Shuffled(batch_size=self.pretrain.batch_size)
+        return pretraining_of(self.objective, self.pretrain, sampler, self.chosen_backbone())
+
+
+def pretraining_of(objective: type[StageModule], settings: Fitting, sampler: Sampler, backbone: Backbone) -> Training:
+    """The stage that trains an Objective without labels, and keeps its last epoch."""
+    return _as_pretraining(
+        Training(module=objective, settings=settings, sampler=sampler, backbone=backbone, validates=False)
+    )
 
 
 def _as_pretraining(stage: Training) -> Training:

@@ -1,11 +1,13 @@
-"""Layers that several methods share."""
+"""The layers between a window in microvolts and a network."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from emo_ssl.nn.layers import BatchNorm2d
+
+__all__ = ["BatchNorm2d", "Encoder", "Standardize", "output_shape"]
 
 
 class Standardize(nn.Module):
@@ -38,44 +40,50 @@ class Standardize(nn.Module):
         return (x - self.mean) / self.std
 
 
-class _AnyBatch(nn.modules.batchnorm._BatchNorm):
-    """Batch norm that falls back on its running statistics when a batch holds one value per feature."""
+class StandardizeCentred(Standardize):
+    """Removes each window's mean first. Otherwise the offsets of unfiltered recordings would set the scale."""
+
+    def fit(self, batches: Iterable[Tensor]) -> None:
+        super().fit(map(_centred, batches))
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_mps:  # before torch 2.14 its gradients are wrong for any other layout, such as channels last
-            x = x.contiguous()
-        if self.training and x.numel() == x.shape[1]:
-            return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
-        return super().forward(x)
+        return super().forward(_centred(x))
 
 
-class BatchNorm1d(_AnyBatch, nn.BatchNorm1d):
-    pass
+def _centred(x: Tensor) -> Tensor:
+    return x - x.mean(dim=-1, keepdim=True)
 
 
-class BatchNorm2d(_AnyBatch, nn.BatchNorm2d):
-    pass
+class Encoder(nn.Module):
+    """What pretraining hands to fine-tuning: (batch, electrodes, samples) -> (batch, n_features)"""
 
+    def __init__(self, backbone: nn.Module, window_shape: Sequence[int], scaling: str) -> None:
+        super().__init__()
+        layer = {"centred": StandardizeCentred, "zscore": Standardize, "none": nn.Identity}[scaling]
+        self.standardize, self.backbone = layer((window_shape[0], 1)), backbone
+        (self.n_features,) = output_shape(self, window_shape)
 
-class Shortcut(nn.Conv2d):
-    """A strided 1x1 convolution, which subsamples first and then convolves.
-
-    The plain form corrupts memory in oneDNN's backward pass on a CPU, with channels last and few planes:
-    https://github.com/uxlfoundation/oneDNN/issues/6035
-    """
-
-    def __init__(self, n_in: int, n_out: int, stride: tuple[int, int]) -> None:
-        super().__init__(n_in, n_out, kernel_size=1, bias=False)
-        self.steps = stride
+    def features(self, standardized: Tensor) -> Tensor:
+        """For an objective that augments its windows after `standardize`."""
+        features = self.backbone(standardized)
+        if not isinstance(features, Tensor):
+            raise TypeError(f"it returns a {type(features).__name__}, not a tensor")
+        return features.flatten(1)
 
     def forward(self, x: Tensor) -> Tensor:
-        # Pooling over one value is slicing, but its gradient keeps channels last, for every layer upstream too.
-        return super().forward(F.avg_pool2d(x, 1, self.steps))
+        return self.features(self.standardize(x))
+
+    def explain(self, x: Tensor) -> dict[str, Tensor]:
+        explain = getattr(self.backbone, "explain", None)
+        return explain(self.standardize(x)) if explain else {}
 
 
-def mlp(widths: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
-    """Linear layers through `widths`, with batch norm, ReLU and dropout between them."""
-    layers: list[nn.Module] = []
-    for n_in, n_out in pairwise(widths[:-1]):
-        layers += [nn.Linear(n_in, n_out), BatchNorm1d(n_out), nn.ReLU(inplace=True), nn.Dropout(dropout)]
-    return nn.Sequential(*layers, nn.Linear(widths[-2], widths[-1]))
+@torch.no_grad()
+def output_shape(module: nn.Module, input_shape: Sequence[int], method: str = "forward") -> torch.Size:
+    """What `module` makes of one input, without the batch. Its statistics and the random state stay as they are."""
+    modes = {layer: layer.training for layer in module.modules()}
+    device = next((tensor.device for tensor in (*module.parameters(), *module.buffers())), None)
+    shape = getattr(module.eval(), method)(torch.zeros(1, *input_shape, device=device)).shape[1:]
+    for layer, was_training in modes.items():
+        layer.training = was_training
+    return shape

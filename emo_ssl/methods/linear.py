@@ -1,4 +1,4 @@
-"""Logistic regression, on DE features or as a probe of a frozen encoder."""
+"""Logistic regression, on features or as a probe of a frozen encoder."""
 
 from math import prod
 from typing import Any
@@ -8,17 +8,15 @@ from torch import Tensor, nn
 
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
-from emo_ssl.data.windows import Windows
-from emo_ssl.methods.base import Fitting
-from emo_ssl.methods.batched import map_windows
+from emo_ssl.methods.fitting import Fitting
 from emo_ssl.methods.layers import Standardize
-from emo_ssl.methods.modules import Classifier, Transform, encoder_of
+from emo_ssl.methods.modules import Classifier
 
 
 class LogisticRegression(Classifier):
     """Standardised inputs and an L2 penalty. One L-BFGS step on the whole training set reaches the optimum."""
 
-    def __init__(self, task: Task, previous: Any, settings: Fitting, c: float) -> None:
+    def __init__(self, task: Task, previous: nn.Module | None, settings: Fitting, c: float) -> None:
         super().__init__(task, previous, settings)
         self.standardize = Standardize(task.shape)
         self.linear = nn.Linear(prod(task.shape), len(task.classes))
@@ -39,19 +37,3 @@ class LogisticRegression(Classifier):
 
     def configure_optimizers(self) -> Any:
         return torch.optim.LBFGS(self.parameters(), max_iter=300, history_size=10, line_search_fn="strong_wolfe")
-
-
-class FrozenEncoder(Transform):
-    """The previous stage's encoder, with its weights and batch-norm statistics fixed."""
-
-    def __init__(self, task: Task, previous: Any) -> None:
-        super().__init__(task, previous)
-        self.encoder = encoder_of(previous).eval()
-        with torch.no_grad():
-            self.n_features = self._embed(torch.zeros(1, *task.shape, device=previous.device)).shape[1]
-
-    def _embed(self, x: Tensor) -> Tensor:
-        return getattr(self.encoder, "embed", self.encoder)(x).flatten(1)  # a plain nn.Module serves too
-
-    def forward(self, windows: Windows) -> Tensor:
-        return map_windows(self._embed, windows, self)

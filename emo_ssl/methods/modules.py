@@ -1,7 +1,7 @@
 """The bases of the modules that stages build."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -14,16 +14,17 @@ from emo_ssl.data.loader import Batch, Loader
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
-from emo_ssl.methods.augmentation import blur_subjects
-from emo_ssl.methods.base import Fitting, Supervised
-from emo_ssl.methods.layers import Standardize
+from emo_ssl.methods.fitting import Fitting, Supervised
+from emo_ssl.methods.layers import Encoder, Standardize
 from emo_ssl.methods.means import Means
+from emo_ssl.nn.augmentations import blur_subjects
+from emo_ssl.nn.layers import mlp
 
 
 class StageModule(LightningModule, ABC):
     """A subclass builds its layers and defines `losses`; logging and the optimiser are taken care of."""
 
-    def __init__(self, task: Task, previous: Any, settings: Fitting) -> None:
+    def __init__(self, task: Task, previous: nn.Module | None, settings: Fitting) -> None:
         super().__init__()
         self.task, self.fitting = task, settings
         self.means = {side: Means() for side in ("train", "val", "test")}
@@ -153,14 +154,39 @@ class Classifier(StageModule):
         return self.probabilities(batch.x)
 
 
-class Encoder(nn.Module, ABC):
-    """What pretraining hands to fine-tuning."""
+class Objective(StageModule):
+    """A way to pretrain any encoder. A subclass adds its augmentations and heads, and defines `losses`."""
 
-    n_features: int
+    def __init__(self, task: Task, encoder: Encoder, settings: Fitting) -> None:
+        super().__init__(task, encoder, settings)
+        self.encoder = encoder
 
-    @abstractmethod
+
+class EncoderClassifier(Classifier):
+    """An encoder and a `head`, which a subclass adds, trained together."""
+
+    head: nn.Module
+
+    def __init__(self, task: Task, encoder: Encoder, settings: Fitting) -> None:
+        super().__init__(task, encoder, settings)
+        self.encoder = encoder
+
     def embed(self, x: Tensor) -> Tensor:
-        """(batch, electrodes, samples) -> (batch, n_features)"""
+        return self.encoder(x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.encoder(x))
+
+    def explain(self, x: Tensor) -> dict[str, Tensor]:
+        return self.encoder.explain(x)
+
+
+class FineTuning(EncoderClassifier):
+    def __init__(
+        self, task: Task, encoder: Encoder, settings: Fitting, hidden: Sequence[int], dropout: float = 0.0
+    ) -> None:
+        super().__init__(task, encoder, settings)
+        self.head = mlp([encoder.n_features, *hidden, len(task.classes)], dropout)
 
 
 class Transform(nn.Module, ABC):
@@ -168,7 +194,7 @@ class Transform(nn.Module, ABC):
 
     n_features: int
 
-    def __init__(self, task: Task, previous: Any) -> None:
+    def __init__(self, task: Task, previous: nn.Module | None) -> None:
         super().__init__()
 
     def fit(self, train: Windows) -> None:

@@ -10,10 +10,10 @@ from emo_ssl.data.labels import Control, LabelUnit
 from emo_ssl.data.protocols import CrossDataset, Protocol
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
-from emo_ssl.methods.base import Method
+from emo_ssl.methods.base import BackboneMethod, Method
 from emo_ssl.readers.base import Reader
 from emo_ssl.runner.launchers.base import Launcher, Serial
-from emo_ssl.settings import INCIDENTAL, Settings, plain
+from emo_ssl.settings import INCIDENTAL, TARGET, Settings, plain
 from emo_ssl.training.settings import TrainerSettings
 
 Budget = Literal["paper", "quick", "smoke"]
@@ -53,6 +53,23 @@ class Experiment(TrainerSettings):
     wandb: WandbSettings = WandbSettings()
     output_dir: Folder | None = None
     cache_dir: Folder = Path("cache")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _give_the_method_its_backbone(cls, values: Any) -> Any:
+        """A saved model keeps its method's settings, and so must find the backbone among them."""
+        if not isinstance(values, dict) or "backbone" not in values:
+            return values
+        values, method = dict(values), Method.model_validate(values["method"])
+        if not isinstance(method, BackboneMethod):
+            raise ValueError(
+                f"{method.name()} has no encoder to swap. Leave backbone= out, or choose a method that pretrains."
+            )
+        if not isinstance(given := values.pop("backbone"), dict) or TARGET not in given:
+            raise ValueError(f"backbone needs {TARGET}, the path of a class that extends torch.nn.Module.")
+        arguments = {key: value for key, value in given.items() if key not in (TARGET, "scaling")}
+        backbone = {"network": given[TARGET], "scaling": given.get("scaling"), "arguments": arguments}
+        return values | {"method": plain(method) | {"backbone": backbone}}
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:

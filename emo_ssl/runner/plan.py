@@ -104,4 +104,4 @@ def _rehearse(stages: list[Stage], data: RunData) -> None:
     network = Network.untrained(stages, data.dataset.task)
     network.probabilities(network.inputs(data.dataset.windows[:1]))
     if data.saved:
-        inherit(stages[0].build(data.dataset.task), data.saved)
+        inherit(stages[0].build(data.dataset.task), data.saved, data.dataset.task)

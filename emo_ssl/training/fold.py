@@ -66,7 +66,7 @@ def train_fold(
         if isinstance(stage, Training):
             module = stage.build(source.task if source and stage.pretraining else task, previous)
             if saved and position == 0:
-                inherit(module, saved)
+                inherit(module, saved, task)
             try:
                 history[stage.name] = fit_stage(
                     stage.name,

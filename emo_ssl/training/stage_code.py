@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from emo_ssl.fingerprint import PACKAGE, code_digest
+from emo_ssl.methods.backbone import Backbone
 from emo_ssl.methods.base import Stage
 from emo_ssl.settings import Settings
 
@@ -26,7 +27,7 @@ def _classes_in(value: Any) -> Iterator[type]:
         case type():
             yield value
         case Settings():
-            yield type(value)
+            yield from (type(value), value.network_class()) if isinstance(value, Backbone) else [type(value)]
             yield from _classes_in(dict(value))
         case Mapping():
             yield from _classes_in(list(value.values()))

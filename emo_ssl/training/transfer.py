@@ -5,18 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import nn
 
 from emo_ssl.data.samplers import InOrder
 from emo_ssl.data.signatures import same_files, same_signals
 from emo_ssl.data.split import LeakError, Split
 from emo_ssl.data.store import Store
+from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Unit, Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.methods.base import Method, PretrainedMethod, Stage, Training
-from emo_ssl.methods.modules import Encoder, encoder_of
+from emo_ssl.methods.base import BackboneMethod, Method, PretrainedMethod, Stage, Training
+from emo_ssl.methods.modules import encoder_of
 
 # What any stretch of a file gives away, and the columns that name it.
 _PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "session": ["subject", "session"]}
@@ -91,30 +93,46 @@ def _seen_before(store: Store, trial: int, unit: str) -> UserError:
     )
 
 
-def inherit(module: nn.Module, saved: Model) -> None:
-    """Copy the saved encoder into `module`; from a method without one, every layer but that which names the classes."""
-    donors = {type(part): part for part in saved.network.modules()}
-    heirs = [part for part in module.modules() if part is not module and type(part) in donors and _holds_encoder(part)]
-    ours, theirs = (heirs[0], donors[type(heirs[0])]) if heirs else (module, donors.get(type(module), saved.network))
-    if not heirs and isinstance(saved.card.method, PretrainedMethod):  # its encoder is a plain nn.Module
-        holder = next((part for part in saved.network.modules() if hasattr(part, "encoder")), saved.network)
-        ours, theirs = encoder_of(module), encoder_of(holder)
-    own, given = ours.state_dict(), theirs.state_dict()
-    fitting = {name: value for name, value in given.items() if name in own and own[name].shape == value.shape}
-    reshaped = [own[name] for name in own.keys() & given.keys() - fitting.keys()]
-    classes = len(module.task.classes)  # type: ignore[union-attr,arg-type]
-    if not fitting or (not heirs and own.keys() != given.keys()) or any(classes not in own.shape for own in reshaped):
-        raise _mismatch(saved)
-    ours.load_state_dict(fitting, strict=False)
+def inherit(module: nn.Module, saved: Model, task: Task) -> None:
+    """Copy the saved encoder into `module`. A method that does not pretrain gives all but what names the classes."""
+    network = saved.network
+    if isinstance(saved.card.method, PretrainedMethod):
+        donor = next(part for part in network.modules() if hasattr(part, "encoder"))
+        ours, theirs = _around_encoder(module), _around_encoder(donor)
+        if type(ours) is not type(theirs):
+            ours, theirs = encoder_of(module), encoder_of(donor)
+        weights = theirs.state_dict()
+    else:
+        ours, theirs = module, next((part for part in network.modules() if type(part) is type(module)), network)
+        own, weights = ours.state_dict(), theirs.state_dict()
+        weights |= {name: own[name] for name in _class_layers(saved, task) & own.keys()}
+    try:
+        ours.load_state_dict(weights)
+    except RuntimeError as error:
+        raise _mismatch(saved) from error
 
 
-def _holds_encoder(module: nn.Module) -> bool:
-    return not type(module).__module__.startswith("torch.") and any(isinstance(m, Encoder) for m in module.modules())
+def _around_encoder(module: nn.Module) -> nn.Module:
+    """The encoder, with any layers that are kept together with it."""
+    return next(child for child in module.children() if encoder_of(module) in child.modules())
+
+
+def _class_layers(saved: Model, task: Task) -> set[str]:
+    """The weights whose shapes change when the saved method is built for these classes."""
+    stage = saved.card.method.stages()[0]
+    with torch.random.fork_rng(devices=[]):
+        old, new = (
+            stage.build(each).state_dict() for each in (saved.card.task, replace(saved.card.task, classes=task.classes))
+        )
+    return {name for name in old if old[name].shape != new[name].shape}
 
 
 def _mismatch(saved: Model) -> UserError:
-    budget = saved.card.origin.get("budget", "paper")
+    method, budget = saved.card.method, saved.card.origin.get("budget", "paper")
+    backbone = (
+        f"the backbone {method.backbone.network}, " if isinstance(method, BackboneMethod) and method.backbone else ""
+    )
     return UserError(
-        f"The saved encoder does not fit this network. Use method={saved.card.method.name()} budget={budget}, "
-        "with the sizes and the window length in its model.json."
+        f"The saved encoder does not fit this network. Use method={method.name()} budget={budget}, "
+        f"with {backbone}the sizes and the window length in its model.json."
     )

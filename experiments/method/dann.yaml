@@ -1,7 +1,7 @@
 # @package _global_
 # Trains on the test set's unlabelled windows too; its results say `adaptation: unlabelled`.
 method:
-  _target_: emo_ssl.methods.dann.DANN
+  _target_: emo_ssl.methods.baselines.DANN
   network:                      # hidden widths
     extractor: ${budget:[128,128],[128,128],[8]}
     predictor: ${budget:[64,64],[64],[]}

@@ -1,6 +1,6 @@
 # @package _global_
 method:
-  _target_: emo_ssl.methods.dgcnn.DGCNN
+  _target_: emo_ssl.methods.baselines.DGCNN
   network:
     polynomials: 2              # K
     width: ${budget:64,16,4}    # features per electrode after the graph convolution

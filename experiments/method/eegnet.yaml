@@ -1,6 +1,6 @@
 # @package _global_
 method:
-  _target_: emo_ssl.methods.eegnet.EEGNet
+  _target_: emo_ssl.methods.baselines.EEGNet
   network:
     temporal_filters: ${budget:8,8,2}  # F1
     spatial_filters: 2                 # D, for each temporal filter

@@ -1,6 +1,6 @@
 # @package _global_
 method:
-  _target_: emo_ssl.methods.mlp.MLP
+  _target_: emo_ssl.methods.baselines.MLP
   hidden: ${budget:[256],[256],[8]}
   train:
     batch_size: 128

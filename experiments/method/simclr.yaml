@@ -1,7 +1,7 @@
 # @package _global_
 # The published values are bsp_net's, so that the two differ in their objective alone.
 method:
-  _target_: emo_ssl.methods.simclr.SimCLR
+  _target_: emo_ssl.methods.baselines.SimCLR
   training: finetune  # finetune | scratch | probe | supervised_probe | random_probe
   encoder:
     width: ${budget:32,4,2}  # of the first block; the encoder ends 8 times as wide
@@ -26,7 +26,7 @@ method:
     epochs: ${budget:80,5,2}
     max_steps: ${budget:null,30,2}
   finetune:
-    head: capsules  # capsules | plain
+    head: auto  # capsules | plain | auto: capsules, if the backbone has a feature map for them
     capsules:
       planes: ${budget:128,16,8}
       batch_norm: ${budget:false,true,true}

@@ -8,7 +8,7 @@ from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.data.gathering import gather
 from emo_ssl.dsp.preprocessing import Preprocessing
-from emo_ssl.methods.augmentation import blur_subjects
+from emo_ssl.nn.augmentations import blur_subjects
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.runner.plan import Plan
 

@@ -10,6 +10,7 @@ from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
+from emo_ssl.methods.bsp_net.modules import as_rows
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.plan import Plan
 from tests.plain import bsp_net as plain
@@ -68,8 +69,8 @@ def test_shapes_are_those_of_table_1():
     pretraining, classifier = build("budget=paper", cap=DEAP, n_samples=256)
     x = torch.randn(1, 32, 256)
     with torch.no_grad():
-        features = pretraining.encoder(x)
-        summaries = pretraining.encoder.region_summaries(features)
+        features = pretraining.encoder.backbone.weighted_map(x)
+        summaries = pretraining.encoder.backbone.region_summaries(features)
         assert pretraining.augment(x).x.shape == (2, 1, 32, 256)
         assert features.shape == (1, 32, 32, 256) and features.is_contiguous()  # channels stayed last
         assert pretraining.decoder(features).shape == (1, 32, 256)
@@ -83,8 +84,8 @@ def test_parameter_counts_are_the_published_ones():
     pretraining, classifier = build("budget=paper", cap=DEAP, n_samples=256)
     _, with_plain_head = build("budget=paper", "method.finetune.head=plain", cap=DEAP, n_samples=256)
     published = {
-        pretraining.encoder.resnet: 1.30,
-        pretraining.encoder.attention: 0.18,
+        pretraining.encoder.backbone.trunk: 1.30,
+        pretraining.encoder.backbone.attention: 0.18,
         pretraining.encoder: 1.49,
         pretraining.decoder: 0.55,
         pretraining.projector: 0.12,
@@ -101,7 +102,7 @@ def test_parameter_counts_are_the_published_ones():
 def test_pretraining_equals_the_plain_version(overrides):
     module, _ = build(*overrides, n_samples=60)
     reference, batch = plain.Pretraining(module), batch_for(module, 5)
-    clean = module.encoder.prepare(batch.x)
+    clean = as_rows(module.encoder, batch.x)
     with torch.random.fork_rng():
         views = module.augment(clean)
     reused = [window < views.n_masked for window in range(5)]
@@ -135,7 +136,7 @@ def test_the_plain_step_trains():
 def test_no_input_is_encoded_needlessly(overrides, passes):
     module, _ = build(*overrides)
     sizes = []
-    module.encoder.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    module.encoder.backbone.trunk.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
     module.losses(batch_for(module, 10))
     assert sizes == [10 * passes]
 
@@ -144,7 +145,7 @@ def test_no_input_is_encoded_needlessly(overrides, passes):
 def test_the_decoder_sees_nothing_of_what_it_must_rebuild(overrides):
     module, _ = build(*overrides)
     # With identities for the network, a masked value comes back as zero, for an error of its square.
-    module.encoder.forward = lambda x: x.unsqueeze(3).expand(-1, -1, -1, module.encoder.planes)
+    module.encoder.backbone.weighted_map = lambda x: x.unsqueeze(3).expand(-1, -1, -1, 16)
     module.decoder.forward = lambda features: features[..., 0]
     signs = torch.randn(10, *module.task.shape).sign()
     assert module.losses(Batch(signs, torch.zeros(10)))["mbrm"].item() == pytest.approx(1)
@@ -152,7 +153,7 @@ def test_the_decoder_sees_nothing_of_what_it_must_rebuild(overrides):
 
 def test_routing_equals_the_plain_version():
     _, classifier = build(n_classes=3)
-    head, features = classifier.head, 20 * torch.randn(2, *classifier.encoder.feature_shape)
+    head, features = classifier.head, 20 * torch.randn(2, 14, 8, 16)
     head.weight.data *= 3  # long votes, so that the rounds differ
     expected = [plain.class_capsules(primary, head.weight, rounds=3) for primary in head.primary_capsules(features)]
     assert_close(head(features), torch.stack(expected))

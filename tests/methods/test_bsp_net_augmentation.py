@@ -5,11 +5,9 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP
-from emo_ssl.methods.bsp_net.augmentation import Augmentation
-from emo_ssl.methods.bsp_net.masks import electrode_mask, region_mask, time_block_mask
-from emo_ssl.methods.bsp_net.regions import Regions
+from emo_ssl.nn.augmentations import TwoViews, electrode_mask, region_mask, time_block_mask
+from emo_ssl.nn.regions import RegionRows
 from emo_ssl.runner.config import compose_experiment
 from tests.plain import bsp_net as plain
 
@@ -26,8 +24,7 @@ def augmentation():
     published = compose_experiment("method=bsp_net", "data=synthetic").method.pretrain.augment
 
     def build(n_samples=256, sfreq=128, **changes):
-        task = Task(DEAP, sfreq, (32, n_samples), ())
-        return Augmentation(task, Regions(DEAP), published.model_copy(update=changes))
+        return TwoViews(RegionRows(DEAP).membership, n_samples, sfreq, **dict(published) | changes)
 
     return build
 
@@ -74,7 +71,7 @@ def test_noise_is_20_to_25_db_below_each_electrode(augmentation):
     ("rate", "counts", "mean"), [(0.05, {1}, 1), (0.3, {1, 2}, 1.5), (0.5, {2, 3}, 2.5), (0.9, {4}, 4)]
 )
 def test_regions_are_masked_whole_and_never_all(rate, counts, mean):
-    parts = region_mask(torch.empty(2000, 32, 1), rate, Regions(DEAP).membership).split(SIZES, dim=1)
+    parts = region_mask(torch.empty(2000, 32, 1), rate, RegionRows(DEAP).membership).split(SIZES, dim=1)
     assert all((part == part[:, :1]).all() for part in parts)
     masked = torch.cat([part[:, 0] for part in parts], dim=1)
     assert set(masked.sum(dim=1).tolist()) == counts

@@ -26,7 +26,7 @@ def started(budget, x):
 def test_the_papers_head_starts_standardised_and_near_the_length_that_a_guess_needs():
     x = torch.randn(4, 16, 64, generator=torch.Generator().manual_seed(0))
     classifier = started("paper", x)
-    maps = classifier.encoder(classifier.encoder.prepare(x)).permute(0, 3, 1, 2)
+    maps = classifier.feature_map(x).permute(0, 3, 1, 2)
     for convolution in classifier.head.convolutions[::2]:
         maps = F.conv2d(maps, convolution.weight, convolution.bias, stride=2, padding=1)
         assert_close(maps.mean(dim=(0, 2, 3)), torch.zeros(128), atol=1e-4, rtol=0)
@@ -51,7 +51,7 @@ def test_the_papers_recipe_learns_an_easy_task_at_once_and_keeps_its_feature_map
     trained = plan.train(fold, torch.device("cpu"), report=lambda *_: None)
     classifier, batch = trained.network.classifier.eval(), next(iter(Loader(trained.inputs.train)))
     with torch.no_grad():
-        features = classifier.encoder(classifier.encoder.prepare(batch.x))
+        features = classifier.feature_map(batch.x)
         peaks = classifier.head.convolutions[0](features.permute(0, 3, 1, 2)).amax(dim=(0, 2, 3))
         accuracy = classifier.losses(batch)["accuracy"]
     assert (peaks <= 0).float().mean() < 0.1

@@ -5,12 +5,10 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED, TEN_TWENTY
-from emo_ssl.methods.bsp_net import prototypes
-from emo_ssl.methods.bsp_net.attention import RegionAttention
-from emo_ssl.methods.bsp_net.capsules import margin_loss, squash
-from emo_ssl.methods.bsp_net.prototypes import KMeansPrototypes, RegionPrototypes
-from emo_ssl.methods.bsp_net.reconstruction import masked_mse
-from emo_ssl.methods.bsp_net.regions import Regions, group_electrodes
+from emo_ssl.nn.capsules import margin_loss, squash
+from emo_ssl.nn.losses import KMeansPrototypes, RegionPrototypes, masked_mse
+from emo_ssl.nn.region_cnn import RegionAttention
+from emo_ssl.nn.regions import RegionRows, five_regions
 from tests.plain import bsp_net as plain
 
 
@@ -34,16 +32,16 @@ def seeded():
     ],
 )
 def test_regions(cap, expected):
-    assert [set(names) for names in group_electrodes(cap).values()] == [set(g.split()) for g in expected.split("|")]
+    assert [set(names) for names in five_regions(cap).values()] == [set(g.split()) for g in expected.split("|")]
 
 
 def test_rows_are_ordered_region_by_region():
-    rows = [DREAMER[electrode] for electrode in Regions(DREAMER).order]
+    rows = [DREAMER[electrode] for electrode in RegionRows(DREAMER).order]
     assert " ".join(rows) == "AF3 F7 F3 FC5 FC6 F4 F8 AF4 T7 T8 P7 O1 O2 P8"
 
 
 def test_shuffled_regions_keep_their_sizes_and_are_saved():
-    true, shuffled, loaded = Regions(SEED), Regions(SEED, shuffled=True), Regions(SEED, shuffled=True)
+    true, shuffled, loaded = RegionRows(SEED), RegionRows(SEED, shuffled=True), RegionRows(SEED, shuffled=True)
     assert shuffled.sizes == true.sizes == [8, 8, 7, 7, 32]
     assert sorted(shuffled.order.tolist()) == list(range(62))
     assert set(shuffled.order[:8].tolist()) != set(true.order[:8].tolist())
@@ -116,8 +114,8 @@ def test_ranks_with_unequal_batches_update_as_one_process_would(monkeypatch):
         sent.append(totals.clone())
         totals.copy_(sum(sent))
 
-    monkeypatch.setattr(prototypes.distributed, "is_initialized", lambda: True)
-    monkeypatch.setattr(prototypes.distributed, "all_reduce", all_reduce)
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "all_reduce", all_reduce)
     ranks[0](z[:2])
     ranks[1](z[2:])
     assert_close(ranks[1].prototypes, whole.prototypes)

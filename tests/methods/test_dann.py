@@ -9,7 +9,7 @@ from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DREAMER
 from emo_ssl.inference.model import Model
-from emo_ssl.methods.dann.classifier import DANNClassifier
+from emo_ssl.methods.baselines.modules import DANNClassifier
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def ours(experiment):
 @pytest.mark.parametrize("progress", [0, 0.1, 1])
 def test_each_part_descends_its_own_objective(ours, progress):
     batch = Batch(torch.randn(6, 14, 4), torch.arange(6) % 3, target_x=torch.randn(6, 14, 4) + 1)
-    ours.reversal.set_progress(progress)
+    ours.set_progress(progress)
     ours.losses(batch)["loss"].backward()
 
     class_loss = F.cross_entropy(ours(batch.x), batch.label)
@@ -43,7 +43,7 @@ def test_each_part_descends_its_own_objective(ours, progress):
 def test_one_flat_window_in_bf16_gives_no_nan(ours):
     flat = torch.full((1, 14, 4), -7.8)
     ours.standardize.fit([flat])
-    ours.reversal.set_progress(0.5)
+    ours.set_progress(0.5)
     with torch.autocast("cpu", torch.bfloat16):
         loss = ours.losses(Batch(flat, torch.tensor([0]), target_x=flat))["loss"]
     loss.backward()

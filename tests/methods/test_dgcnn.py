@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DREAMER
-from emo_ssl.methods.dgcnn.graph import DynamicGraphConvolution
+from emo_ssl.nn.graph import DynamicGraphConvolution
 
 
 @pytest.fixture

@@ -37,13 +37,13 @@ def test_training_keeps_the_weights_within_their_maximum_norms(run):
     model = Model.load(next((folder / "models").iterdir()))
     assert model.card.method.name() == "eegnet"
     ours = model.network.classifier
-    assert ours.spatial.weight.flatten(1).norm(dim=1).max().item() == pytest.approx(1, abs=1e-5)
+    assert ours.encoder.backbone.spatial.weight.flatten(1).norm(dim=1).max().item() == pytest.approx(1, abs=1e-5)
     assert ours.head.weight.norm(dim=1).max().item() == pytest.approx(0.25, abs=1e-5)
 
 
 def test_one_flat_window_in_bf16_gives_no_nan():
     ours, batch = build(4, 32, 3), Batch(torch.zeros(1, 4, 32), torch.tensor([0]))
-    ours.standardize.fit([batch.x])
+    ours.encoder.standardize.fit([batch.x])
     with torch.autocast("cpu", torch.bfloat16):
         loss = ours.losses(batch)["loss"]
     loss.backward()

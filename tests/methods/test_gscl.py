@@ -12,10 +12,10 @@ from emo_ssl.data.protocols import Loso
 from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.data.task import Task
 from emo_ssl.dsp import caps
-from emo_ssl.methods.gscl.augmentation import LearnableShuffle, crossover, pair_at_random
-from emo_ssl.methods.gscl.dtw import clip_distances
-from emo_ssl.methods.gscl.encoder import ResNetEncoder
-from emo_ssl.methods.gscl.loss import SoftContrastiveLoss
+from emo_ssl.nn.augmentations import LearnableShuffle, crossover, pair_at_random
+from emo_ssl.nn.dtw import clip_distances
+from emo_ssl.nn.losses import SoftContrastiveLoss
+from emo_ssl.nn.resnet import ResNet
 from emo_ssl.recipes import recipe
 from tests.plain import gscl as plain
 
@@ -148,9 +148,9 @@ def test_shuffle_learns_a_planted_order(planted):
 
 @pytest.mark.parametrize("shape", [(32, 128), (14, 128), (62, 200), (3, 8)])
 def test_encoder_and_its_gradients_match_the_plain_one(shape):
-    ours, theirs, x = ResNetEncoder(4).double(), plain.Encoder(4).double(), torch.randn(6, *shape).double()
+    ours, theirs, x = ResNet(4).double(), plain.Encoder(4).double(), torch.randn(6, *shape).double()
     theirs.load_state_dict(ours.state_dict())
-    outputs = ours.embed(x), theirs(x)
+    outputs = ours(x), theirs(x)
     torch.testing.assert_close(*outputs)
     for output in outputs:
         output.square().sum().backward()
@@ -163,7 +163,7 @@ def test_published_sizes(experiment):
     kernels = [max(layer.kernel_size) for layer in module.encoder.modules() if isinstance(layer, nn.Conv2d)]
     assert [kernel for kernel in kernels if kernel > 1] == [9, *4 * [15], *4 * [11], *4 * [7], *4 * [3]]
     assert sum(weight.numel() for weight in module.encoder.parameters()) == pytest.approx(5.4e6, rel=0.02)
-    assert module.projector(module.encoder.embed(torch.randn(2, 32, 128))).shape == (2, 4096)
+    assert module.projector(module.encoder(torch.randn(2, 32, 128))).shape == (2, 4096)
     head = finetuning.build(TASK, module).head
     assert [layer.out_features for layer in head if isinstance(layer, nn.Linear)] == [512, 256, 128, 2]
 

@@ -86,7 +86,7 @@ def test_a_saved_model_places_windows_on_the_ball(trained):
     model, split, _ = trained
     windows = split.test[:7]  # few enough to be standardised as one batch
     points = model.card.method.inspect(model.network, windows)["poincare"]
-    features = model.network.transforms[0].backbone(gather(windows, np.arange(7)[None]))[0]
+    features = model.network.transforms[0].cnn(gather(windows, np.arange(7)[None]))[0]
     np.testing.assert_allclose(points, 0.1**0.5 * plain.points(features)[1].detach(), atol=1e-5)
     radii = np.linalg.norm(model.card.method.inspect(model.network, split.test)["poincare"], axis=1)
     np.testing.assert_allclose(radii, np.tanh(0.1**0.5), atol=1e-5)

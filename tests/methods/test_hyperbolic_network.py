@@ -9,11 +9,11 @@ from emo_ssl.data.task import Task
 from emo_ssl.data.windows import UNLABELLED
 from emo_ssl.dsp.caps import SEED
 from emo_ssl.errors import UserError
-from emo_ssl.methods.hyperbolic import filters
-from emo_ssl.methods.hyperbolic.backbone import stratified_norm
-from emo_ssl.methods.hyperbolic.geometry import choose_geometry
-from emo_ssl.methods.hyperbolic.loss import InfoNCE
+from emo_ssl.methods.hyperbolic.modules import choose_geometry
 from emo_ssl.methods.hyperbolic.settings import FilterSettings
+from emo_ssl.nn import fast
+from emo_ssl.nn.filter_bank import FilterBank, stratified_norm
+from emo_ssl.nn.losses import InfoNCE
 from emo_ssl.runner.config import compose_experiment
 from tests.plain import hyperbolic as plain
 
@@ -58,11 +58,11 @@ def n_parameters(module):
 
 def test_sizes_are_the_papers(published):
     module, x = published.pretraining().build(MPED), torch.randn(2, 2, 62, 1000)
-    bank = module.encoder.filters
-    assert bank.pooled(x[0], module.backbone.pool).shape == (2, 16, 16, 33)
-    assert module.backbone(x).shape == (2, 2, 1792)
-    assert module.encoder.embed(x[0, ..., :200]).shape == (2, 256)
-    assert [n_parameters(layer) for layer in (bank.spatial, bank.temporal, module.backbone.spatial)] == [1008, 976, 544]
+    bank = module.encoder.backbone
+    assert bank.pooled(x[0], module.cnn.pool).shape == (2, 16, 16, 33)
+    assert module.cnn(x).shape == (2, 2, 1792)
+    assert module.encoder(x[0, ..., :200]).shape == (2, 256)
+    assert [n_parameters(layer) for layer in (bank.spatial, bank.temporal, module.cnn.projector[0])] == [1008, 976, 544]
     assert n_parameters(module) == pytest.approx(0.46e6, rel=0.15)
     classifier = published.stages()[-1].build(Task(SEED, 200, (256,), MPED.classes))
     assert n_parameters(classifier) == pytest.approx(10e3, rel=0.15)
@@ -72,8 +72,8 @@ def test_sizes_are_the_papers(published):
     ("taps", "pool", "samples"), [(60, 30, 1000), (38, 19, 128), (75, 38, 500), (4, 9, 44), (1, 1, 7)]
 )
 def test_banded_filters_equal_a_convolution(taps, pool, samples, monkeypatch):
-    monkeypatch.setattr(filters, "CPU_CHUNK_VALUES", 9 * samples)  # several chunks, the last one short
-    bank = filters.FilterBank(SMALL, FilterSettings(spatial=4, temporal=3, length_s=taps / SMALL.sfreq))
+    monkeypatch.setattr(fast, "CPU_CHUNK_VALUES", 9 * samples)  # several chunks, the last one short
+    bank = FilterBank(5, SMALL.sfreq, spatial=4, temporal=3, length_s=taps / SMALL.sfreq)
     x = torch.randn(2, 5, samples)
     sources = torch.nn.functional.pad(bank.spatial(x.mT).mT, ((taps - 1) // 2, taps // 2))
     filtered = torch.conv2d(sources[:, None], bank.temporal.weight[:, None], bank.temporal.bias)
@@ -155,7 +155,7 @@ def test_flat_signals_and_a_batch_of_one_give_no_nan(published, small, flat, cli
 def test_a_step_never_reads_a_value_on_the_host(small, name):
     """Tensors on the meta device have no values, so that anything which would wait for a GPU raises."""
     module, batch = small(geometry=name).to("meta"), pair_batch()
-    features = module.backbone(batch.x.to("meta"))
+    features = module.cnn(batch.x.to("meta"))
     module.contrast.geometry(features.flatten(0, 1)).sum().backward()
 
 
@@ -171,13 +171,15 @@ def test_learned_entropy_is_the_entropy_of_the_filtered_signals(small):
     encoder.standardize.fit(x.split(4))
     signals = x.double().numpy()
     scale = np.sqrt(signals.var(axis=2).mean(axis=0))
-    weights = [layer.weight.detach().squeeze().numpy() for layer in (encoder.filters.spatial, encoder.filters.temporal)]
+    weights = [
+        layer.weight.detach().squeeze().numpy() for layer in (encoder.backbone.spatial, encoder.backbone.temporal)
+    ]
     expected = [plain.learned_entropy(window, scale, *weights) for window in signals]
-    np.testing.assert_allclose(encoder.embed(x).detach(), expected, atol=1e-4)
+    np.testing.assert_allclose(encoder(x).detach(), expected, atol=1e-4)
 
 
 def test_windows_too_short_for_the_kernels_are_refused(small):
     with pytest.raises(UserError, match=r"method\.pretrain\.window_s"):
         small(window_s=0.8)
     with pytest.raises(UserError, match=r"preprocessing\.window_s"):
-        small().encoder.embed(torch.randn(1, 5, 38))
+        small().encoder(torch.randn(1, 5, 38))

@@ -8,7 +8,7 @@ from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED
 from emo_ssl.errors import UserError
-from emo_ssl.methods.region_transformer.regions import scalp_neighbours
+from emo_ssl.nn.regions import scalp_neighbours
 from emo_ssl.runner.config import compose_experiment
 from tests.layouts import write_seed
 from tests.plain.region_transformer import PlainRegionTransformer

@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 import torch
+from emo_ssl.methods.region_transformer.layout import RegionLayout
 
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED
 from emo_ssl.dsp.electrodes import _sites, positions
-from emo_ssl.methods.region_transformer.layout import RegionLayout
-from emo_ssl.methods.region_transformer.regions import anatomical_regions, scalp_neighbours
+from emo_ssl.nn.regions import scalp_neighbours, six_regions
 
 
 def named_regions(electrodes):
-    regions = anatomical_regions(electrodes)
+    regions = six_regions(electrodes)
     return {region: " ".join(electrodes[index] for index in members) for region, members in regions.items()}
 
 
@@ -39,7 +39,7 @@ def test_regions_ignore_the_order_of_a_files_rows():
 
 def test_every_known_electrode_lies_in_one_region_on_the_right_part_of_the_scalp():
     electrodes = tuple(_sites())
-    regions = anatomical_regions(electrodes)
+    regions = six_regions(electrodes)
     assert sorted(index for members in regions.values() for index in members) == list(range(len(electrodes)))
     rightwards, forwards, _ = positions(electrodes).T
     assert rightwards[regions["left temporal"]].max() < -0.04 < 0.04 < rightwards[regions["right temporal"]].min()

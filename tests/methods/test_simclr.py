@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -24,17 +26,18 @@ def test_only_the_objective_differs_from_bsp_net():
     simclr, bsp_net = (compose_experiment(f"method={name}", "data=synthetic") for name in ("simclr", "bsp_net"))
     assert simclr.method.name() == "simclr"
     assert simclr.preprocessing == bsp_net.preprocessing
-    assert simclr.method.finetuning() == bsp_net.method.finetuning()
+    ours, theirs = simclr.method.finetuning(), bsp_net.method.finetuning()
+    assert replace(ours, settings=ours.settings.model_copy(update={"head": "capsules"})) == theirs
     assert dict(simclr.method.pretrain).items() <= dict(bsp_net.method.pretrain).items()
 
 
 def test_the_loss_is_nt_xent_between_a_windows_two_views(build):
     module, x = build(DREAMER).eval(), torch.randn(5, 14, 64)
     with torch.random.fork_rng():
-        views = module.augment(module.encoder.prepare(x)).x
+        views = module.augment(x).x[:, :, module.encoder.backbone.regions.order]
     embedded = []
     for view in views:
-        regions = plain.encode(module.encoder, view).split(module.encoder.regions.sizes, dim=2)
+        regions = plain.encode(module.encoder, view).split(module.encoder.backbone.regions.sizes, dim=2)
         embedded.append(module.projector(torch.cat([region.mean(dim=(2, 3)) for region in regions], dim=1)))
     assert_close(module.losses(Batch(x, torch.zeros(5)))["loss"], plain.nt_xent(*embedded, temperature=0.1))
 

@@ -76,10 +76,10 @@ def light_resnet(resnet, x):
 
 
 def encode(encoder, x):
-    features = light_resnet(encoder.resnet, x)
-    convolution, down, _, up, _ = encoder.attention
+    features = light_resnet(encoder.backbone.trunk, x)
+    convolution, down, _, up, _ = encoder.backbone.attention
     weighted = []
-    for region, part in enumerate(features.split(encoder.regions.sizes, dim=2)):
+    for region, part in enumerate(features.split(encoder.backbone.regions.sizes, dim=2)):
         z = F.conv1d(part.mean(dim=(2, 3))[:, None], convolution.weight[region, None], padding=1)[:, 0]
         z = F.relu(F.linear(z, down.weight[region], down.bias[region]))
         weighted.append(part * torch.sigmoid(F.linear(z, up.weight[region], up.bias[region]))[..., None, None])
@@ -152,14 +152,14 @@ class Pretraining:
 
     def __init__(self, module):
         self.module = copy.deepcopy(module).to(memory_format=torch.contiguous_format)
-        self.settings, self.sizes = module.settings, module.encoder.regions.sizes
+        self.settings, self.sizes = module.settings, module.encoder.backbone.regions.sizes
         self.optimizer = torch.optim.AdamW(
             self.module.parameters(), lr=self.settings.lr, weight_decay=self.settings.weight_decay
         )
 
     def step(self, x):
         """One update on (batch, electrodes, samples)."""
-        clean = self.module.encoder.prepare(x)
+        clean = self.module.encoder.standardize(x)[:, self.module.encoder.backbone.regions.order]
         loss = self.loss(clean, *self.draw_views(clean))
         self.optimizer.zero_grad()
         loss.backward()

@@ -14,8 +14,7 @@ from emo_ssl.dsp import caps
 from emo_ssl.dsp.electrodes import distances, find_electrode, interpolation_matrix, labels, nearest_sites, positions
 from emo_ssl.dsp.ica import find_artefacts
 from emo_ssl.errors import UserError
-from emo_ssl.methods.bsp_net.regions import group_electrodes
-from emo_ssl.methods.region_transformer.regions import anatomical_regions
+from emo_ssl.nn.regions import five_regions, six_regions
 from emo_ssl.readers.base import Reading
 from emo_ssl.readers.channels import sort_channels
 from emo_ssl.readers.montages import montage_of
@@ -177,9 +176,9 @@ def test_a_known_cap_does_not_place_channels_that_count_from_zero():
 def test_regions_of_numbered_electrodes_are_those_of_the_sites_that_they_lie_on():
     numbered = electrodes_of(NUMBERED, points=positions(CAP))
     assert nearest_sites(numbered) == CAP
-    assert anatomical_regions(numbered) == anatomical_regions(CAP)
-    by_row = {region: [CAP[numbered.index(n)] for n in names] for region, names in group_electrodes(numbered).items()}
-    assert by_row == group_electrodes(CAP)
+    assert six_regions(numbered) == six_regions(CAP)
+    by_row = {region: [CAP[numbered.index(n)] for n in names] for region, names in five_regions(numbered).items()}
+    assert by_row == five_regions(CAP)
 
 
 def test_blinks_are_found_and_electrodes_interpolated_on_a_dense_cap():

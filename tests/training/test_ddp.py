@@ -11,7 +11,7 @@ import torch
 from emo_ssl import UserError
 from emo_ssl.data.loader import TrainingLoader
 from emo_ssl.data.samplers import StimulusGroups
-from emo_ssl.methods.bsp_net.pretraining import BSPNetPretraining
+from emo_ssl.methods.bsp_net.modules import BSPNetPretraining
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import seed_torch
 from emo_ssl.training.fitting import fit_stage

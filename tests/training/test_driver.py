@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.methods.mlp.classifier import MLPClassifier
+from emo_ssl.methods.baselines.modules import MLPClassifier
 from emo_ssl.runner import forecast
 from emo_ssl.runner.plan import Plan
 

@@ -1,51 +1,47 @@
-"""BSP-Net: self-supervised pretraining with a prior of five brain regions. See docs/methods/bsp-net.md."""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""BSP-Net: self-supervised pretraining with a prior of five brain regions. docs/methods/bsp-net.md gives its source."""
 
 from emo_ssl.data.samplers import Shuffled
-from emo_ssl.methods.base import PretrainedMethod, Training
-from emo_ssl.methods.bsp_net.settings import ContrastSettings, EncoderSettings, FinetuneSettings, PretrainSettings
+from emo_ssl.errors import UserError
+from emo_ssl.methods.backbone import Backbone
+from emo_ssl.methods.base import BackboneMethod, Training, classifying, pretraining_of
+from emo_ssl.methods.bsp_net.settings import EncoderSettings, FinetuneSettings, RegionPriorSettings
 
-if TYPE_CHECKING:
-    from emo_ssl.methods.modules import StageModule
 
-
-class RegionEncoderMethod(PretrainedMethod):
-    """BSP-Net's encoder and fine-tuning. A subclass chooses the pretraining objective."""
-
+class BSPNet(BackboneMethod):
     encoder: EncoderSettings
-    pretrain: ContrastSettings
+    pretrain: RegionPriorSettings
     finetune: FinetuneSettings
 
-    def pretraining_with(self, module: type[StageModule]) -> Training:
-        return Training(
-            name="pretrain",
-            module=module,
-            settings=self.pretrain,
-            arguments={"encoder": self.encoder},
-            sampler=Shuffled(batch_size=self.pretrain.batch_size),
-            labels="none",
-            pretraining=True,
-            validates=False,
-        )
+    def own_backbone(self) -> Backbone:
+        return self.encoder.region_cnn()
 
-    def finetuning(self) -> Training:
-        from emo_ssl.methods.bsp_net.classifier import CapsuleClassifier, PlainClassifier
-
-        return Training(
-            module=CapsuleClassifier if self.finetune.head == "capsules" else PlainClassifier,
-            settings=self.finetune,
-            arguments={"encoder": self.encoder},
-            sampler=Shuffled(batch_size=self.finetune.batch_size),
-        )
-
-
-class BSPNet(RegionEncoderMethod):
-    pretrain: PretrainSettings
+    def chosen_backbone(self) -> Backbone:
+        _require_map(chosen := super().chosen_backbone(), "bsp_net masks and pools brain regions", "method=simclr")
+        return self.encoder.around(chosen)
 
     def pretraining(self) -> Training:
-        from emo_ssl.methods.bsp_net.pretraining import BSPNetPretraining
+        from emo_ssl.methods.bsp_net.modules import BSPNetPretraining
 
-        return self.pretraining_with(BSPNetPretraining)
+        sampler = Shuffled(batch_size=self.pretrain.batch_size)
+        return pretraining_of(BSPNetPretraining, self.pretrain, sampler, self.chosen_backbone())
+
+    def finetuning(self) -> Training:
+        return finetuning_with_capsules(self.finetune, self.chosen_backbone())
+
+
+def finetuning_with_capsules(settings: FinetuneSettings, backbone: Backbone) -> Training:
+    from emo_ssl.methods.bsp_net.modules import CapsuleClassifier
+    from emo_ssl.methods.modules import FineTuning
+
+    if settings.head == "plain" or (settings.head == "auto" and not backbone.maps_electrodes):
+        return classifying(FineTuning, settings, backbone, hidden=settings.plain_hidden)
+    _require_map(backbone, "Capsules are read from each electrode's features", "method.finetune.head=plain")
+    return classifying(CapsuleClassifier, settings, backbone)
+
+
+def _require_map(backbone: Backbone, reason: str, remedy: str) -> None:
+    if not backbone.maps_electrodes:
+        raise UserError(
+            f"{reason}, which takes a feature map with a row for each electrode. The backbone "
+            f"{backbone.network.rpartition('.')[2]} has no `feature_map`. Use backbone=resnet, or {remedy}."
+        )

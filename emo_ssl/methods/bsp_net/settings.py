@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from emo_ssl.methods.base import Fitting, Supervised
+from emo_ssl.methods.backbone import Backbone, ByRegion
+from emo_ssl.methods.fitting import Supervised, Unsupervised
 from emo_ssl.settings import Settings, Share
 
 
@@ -22,6 +23,15 @@ class EncoderSettings(Settings):
     attention: bool
     shuffled_regions: bool
 
+    def region_cnn(self) -> Backbone:
+        return Backbone(network="emo_ssl.nn.region_cnn.RegionCNN", arguments=dict(self), scaling="zscore")
+
+    def around(self, backbone: Backbone) -> Backbone:
+        """`backbone` below the regions and their attention, if it has a feature map for them."""
+        if not backbone.maps_electrodes:
+            return backbone
+        return ByRegion(**dict(backbone), attention=self.attention, shuffled_regions=self.shuffled_regions)
+
 
 class AugmentSettings(Settings):
     shortest_crop: Annotated[float, Field(gt=0, le=1)]
@@ -33,16 +43,15 @@ class AugmentSettings(Settings):
     always_mask_first: bool
 
 
-class ContrastSettings(Fitting):
+class ContrastSettings(Unsupervised):
     """What every pretraining on two augmented views needs."""
 
-    batch_size: PositiveInt
     augment: AugmentSettings
     projector: tuple[PositiveInt, PositiveInt]
     temperature: PositiveFloat
 
 
-class PretrainSettings(ContrastSettings):
+class RegionPriorSettings(ContrastSettings):
     mbrm_weight: NonNegativeFloat
     mask: Literal["regions", "time_block", "electrodes"]
     brpc_weight: NonNegativeFloat
@@ -77,6 +86,6 @@ class CapsuleSettings(Settings):
 
 
 class FinetuneSettings(Supervised):
-    head: Literal["capsules", "plain"]
+    head: Literal["capsules", "plain", "auto"]  # auto: capsules, if the backbone has a feature map for them
     capsules: CapsuleSettings
     plain_hidden: tuple[PositiveInt, ...]

@@ -4,13 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from emo_ssl.methods.base import Fitting, Supervised
+from emo_ssl.methods.fitting import Fitting
 from emo_ssl.settings import Share
 
-Distance = Literal["dtw", "tslearn_dtw", "soft_dtw"]
 
-
-class PretrainSettings(Fitting):
+class GroupContrastSettings(Fitting):
     clips: Annotated[int, Field(ge=2)]
     group_size: PositiveInt
     crossover: bool
@@ -21,9 +19,4 @@ class PretrainSettings(Fitting):
     sharpness: PositiveFloat
     resist_outliers: bool = False
     constant_weights: bool = False
-    distance: Distance
-
-
-class FinetuneSettings(Supervised):
-    hidden: tuple[PositiveInt, ...]
-    dropout: Share
+    distance: Literal["dtw", "tslearn_dtw", "soft_dtw"]

@@ -5,69 +5,63 @@ from typing import Any, Literal
 
 import numpy as np
 
-from emo_ssl.data.samplers import Shuffled
 from emo_ssl.data.windows import Windows
-from emo_ssl.methods.base import PretrainedMethod, Stage, Training, Transformation
+from emo_ssl.methods.backbone import Backbone
+from emo_ssl.methods.base import BackboneMethod, Stage, Training, Transformation, classifying
+from emo_ssl.methods.fitting import WithHead
 from emo_ssl.methods.hyperbolic.sampler import SubjectPairs, ValidationPairs
-from emo_ssl.methods.hyperbolic.settings import ClassifySettings, FilterSettings, LDSSettings, PretrainSettings
+from emo_ssl.methods.hyperbolic.settings import FilterSettings, LDSSettings, PairContrastSettings
 from emo_ssl.settings import Share
 
 
-class Hyperbolic(PretrainedMethod):
+class Hyperbolic(BackboneMethod):
     # "pipeline" is the paper's. The others classify each window alone, with no running normalisation or LDS.
     training: Literal["pipeline", "finetune", "scratch", "probe", "supervised_probe", "random_probe"] = "pipeline"  # type: ignore[assignment]
     filters: FilterSettings
-    pretrain: PretrainSettings
+    pretrain: PairContrastSettings
     running_decay: Share
     trial_order: Literal["each_last", "shuffled", "presented"]
     lds: LDSSettings
-    classify: ClassifySettings
+    classify: WithHead
+
+    def own_backbone(self) -> Backbone:
+        return Backbone(network="emo_ssl.nn.filter_bank.FilterBank", arguments=dict(self.filters))
 
     def stages(self) -> list[Stage]:
-        from emo_ssl.methods.hyperbolic.classifier import FeatureClassifier
+        from emo_ssl.methods.hyperbolic.modules import FeatureClassifier
 
         if self.training != "pipeline":
             return super().stages()
-        classify = Training(
-            module=FeatureClassifier, settings=self.classify, sampler=Shuffled(batch_size=self.classify.batch_size)
-        )
-        return [self.pretraining(), *self._transformations(), classify]
+        return [self.pretraining(), *self._transformations(), classifying(FeatureClassifier, self.classify)]
 
     def pretraining(self) -> Training:
-        from emo_ssl.methods.hyperbolic.pretraining import HyperbolicPretraining
+        from emo_ssl.methods.hyperbolic.modules import HyperbolicPretraining
+        from emo_ssl.nn.filter_bank import FilterBank
 
-        pretrain = self.pretrain
+        pretrain, backbone = self.pretrain, self.chosen_backbone()
+        takes_any_length = issubclass(backbone.network_class(), FilterBank)
         return Training(
             name="pretrain",
             module=HyperbolicPretraining,
             settings=pretrain,
-            arguments={"filters": self.filters},
+            backbone=backbone,
             sampler=SubjectPairs(clips=pretrain.clips, max_steps=pretrain.max_steps),
             validation_sampler=ValidationPairs(clips=pretrain.clips, steps=pretrain.validation_steps),
-            window_and_stride_s=(pretrain.window_s, pretrain.stride_s),
+            window_and_stride_s=(pretrain.window_s, pretrain.stride_s) if takes_any_length else None,
             labels="available" if pretrain.label_weight else "none",
             pretraining=True,
             aligns_stimuli=True,
         )
 
     def finetuning(self) -> Training:
-        from emo_ssl.methods.hyperbolic.classifier import SignalClassifier
+        from emo_ssl.methods.hyperbolic.modules import SignalClassifier
 
-        return Training(
-            module=SignalClassifier,
-            settings=self.classify,
-            arguments={"filters": self.filters},
-            sampler=Shuffled(batch_size=self.classify.batch_size),
-        )
+        return classifying(SignalClassifier, self.classify, self.chosen_backbone())
 
     def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
-        from emo_ssl.methods.hyperbolic.ball import ball_points
-        from emo_ssl.methods.hyperbolic.geometry import Ball, choose_geometry
-
-        geometry = choose_geometry(self.pretrain)
-        if self.training != "pipeline" or not isinstance(geometry, Ball):
+        if self.training != "pipeline" or self.pretrain.geometry == "cosine":
             return {}
-        return {"poincare": ball_points(network.transforms[0].backbone, geometry, self.pretrain, windows)}
+        return {"poincare": network.transforms[0].ball_points(windows)}
 
     def _transformations(self) -> list[Transformation]:
         from emo_ssl.methods.hyperbolic.transforms import LDS, LearnedEntropy, RunningNorm

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from emo_ssl.methods.base import Fitting, Supervised
-from emo_ssl.settings import Settings, Share
+from emo_ssl.methods.fitting import Fitting
+from emo_ssl.settings import Settings
 
 
 class FilterSettings(Settings):
@@ -14,7 +14,7 @@ class FilterSettings(Settings):
     length_s: PositiveFloat
 
 
-class PretrainSettings(Fitting):
+class PairContrastSettings(Fitting):
     monitor: Literal["loss"] = "loss"
     window_s: PositiveFloat
     stride_s: PositiveFloat
@@ -35,8 +35,3 @@ class LDSSettings(Settings):
     process_noise: NonNegativeFloat
     observation_noise: PositiveFloat
     start_variance: PositiveFloat
-
-
-class ClassifySettings(Supervised):
-    hidden: tuple[PositiveInt, ...]
-    dropout: Share

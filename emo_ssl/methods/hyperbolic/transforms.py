@@ -1,40 +1,67 @@
 """From windows to the classifier's features: learned DE, running normalisation, LDS."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from emo_ssl.data.gathering import gather
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.entropy import lds_filter
 from emo_ssl.methods.batched import map_windows
-from emo_ssl.methods.hyperbolic.backbone import Backbone
-from emo_ssl.methods.hyperbolic.encoder import EntropyEncoder
+from emo_ssl.methods.hyperbolic.modules import HyperbolicPretraining, choose_geometry
 from emo_ssl.methods.hyperbolic.settings import LDSSettings
-from emo_ssl.methods.layers import Standardize
+from emo_ssl.methods.layers import Encoder, Standardize
 from emo_ssl.methods.modules import Transform
+from emo_ssl.nn.geometry import Ball
 
 VARIANCE_OFFSET = 1e-5  # as a share of the training variance
 
 
 class LearnedEntropy(Transform):
-    """The DE of every pretrained filter's output."""
+    """The pretrained encoder's features: for the filter bank, the DE of every filter's output."""
 
-    def __init__(self, task: Task, previous: Any) -> None:
+    def __init__(self, task: Task, previous: HyperbolicPretraining) -> None:
         super().__init__(task, previous)
-        self.backbone: Backbone = previous.backbone  # all of it, so that a saved model can place windows on the ball
+        self.cnn = previous.cnn  # all of it, so that a saved model can place windows on the ball
         self.n_features = self.encoder.n_features
 
     @property
-    def encoder(self) -> EntropyEncoder:
-        return self.backbone.encoder
+    def encoder(self) -> Encoder:
+        return self.cnn.encoder
 
     def forward(self, windows: Windows) -> Tensor:
-        return map_windows(self.encoder.embed, windows, self)
+        return map_windows(self.encoder, windows, self)
+
+    def ball_points(self, windows: Windows) -> np.ndarray:
+        """(windows, features) in the unit ball, from the pretraining-length stretch around each window.
+
+        The stratified norms need company: as in pretraining, a window is standardised together with a batch of
+        others from all over its recording. A window whose stretch of good data is too short lies at the origin.
+        """
+        settings, length = self.cnn.settings, self.cnn.n_samples
+        ball, device = choose_geometry(settings), next(self.parameters()).device
+        assert isinstance(ball, Ball)
+        first_row, stop_row = windows.store.good_around(windows.first_row).T
+        stretches = replace(
+            windows,
+            start=windows.start - (windows.first_row + length - stop_row).clip(min=0),
+            length=length,
+            features=None,
+        )
+        points = np.zeros((len(windows), self.cnn.n_features), np.float32)
+        recording = np.where(stop_row - first_row >= length, windows.code("session"), -1)
+        for members in (np.flatnonzero(recording == each) for each in np.unique(recording[recording >= 0])):
+            n_batches = max(1, len(members) // settings.clips)
+            for index in (members[first::n_batches] for first in range(n_batches)):
+                with torch.no_grad():
+                    features = self.cnn(gather(stretches, index[None]).to(device))[0]
+                    points[index] = ball.place(features)[0].cpu().numpy()
+        return points * settings.curvature**0.5
 
 
 class RunningNorm(Transform):
@@ -43,7 +70,7 @@ class RunningNorm(Transform):
     With `each_last`, every trial is taken as the recording's last, so that the trials' order changes nothing.
     """
 
-    def __init__(self, task: Task, previous: Any, decay: float, each_last: bool) -> None:
+    def __init__(self, task: Task, previous: nn.Module | None, decay: float, each_last: bool) -> None:
         super().__init__(task, previous)
         self.standardize = Standardize(task.shape)
         self.decay, self.each_last, self.n_features = decay, each_last, task.shape[0]
@@ -74,7 +101,7 @@ class RunningNorm(Transform):
 class LDS(Transform):
     """Smooths each trial on its own: a filter that ran on would carry one trial's label into the next."""
 
-    def __init__(self, task: Task, previous: Any, settings: LDSSettings) -> None:
+    def __init__(self, task: Task, previous: nn.Module | None, settings: LDSSettings) -> None:
         super().__init__(task, previous)
         self.settings, self.n_features = settings, task.shape[0]
 

@@ -1,27 +1,22 @@
-"""The region-aware CNN-Transformer. See docs/methods/region-transformer.md."""
+"""The region-aware CNN-Transformer. docs/methods/region-transformer.md gives its sources."""
 
 from pydantic import NonNegativeFloat
 
-from emo_ssl.data.samplers import Shuffled
-from emo_ssl.methods.base import Method, Stage, Supervised, Training
-from emo_ssl.methods.region_transformer.settings import NetworkSettings
+from emo_ssl.methods.base import Method, Stage, classifying
+from emo_ssl.methods.fitting import Supervised
+from emo_ssl.methods.region_transformer.settings import RegionSettings
 
 
 class RegionTransformer(Method):
     features = "de"
 
-    network: NetworkSettings
+    network: RegionSettings
     region_loss_weight: NonNegativeFloat
     train: Supervised
 
     def stages(self) -> list[Stage]:
-        from emo_ssl.methods.region_transformer.classifier import RegionClassifier
+        from emo_ssl.methods.region_transformer.modules import RegionClassifier
 
         return [
-            Training(
-                module=RegionClassifier,
-                settings=self.train,
-                arguments={"network": self.network, "region_loss_weight": self.region_loss_weight},
-                sampler=Shuffled(batch_size=self.train.batch_size),
-            )
+            classifying(RegionClassifier, self.train, network=self.network, region_loss_weight=self.region_loss_weight)
         ]

@@ -6,11 +6,9 @@ from pydantic import Field, PositiveInt, model_validator
 
 from emo_ssl.settings import Settings, Share
 
-Partition = Literal["anatomical", "shuffled", "flat"]
 
-
-class NetworkSettings(Settings):
-    regions: Partition
+class RegionSettings(Settings):
+    regions: Literal["anatomical", "shuffled", "flat"]
     shared_weights: bool
     branches: Literal["cross_attention", "concatenation", "cnn", "transformer"]
     fusion: Literal["attention", "mean"]

@@ -1,0 +1,1 @@
+"""Backbones, heads, losses and augmentations in plain torch. Nothing here knows of a trainer, a task or a config."""
