@@ -26,7 +26,7 @@ TORCHEEG = "TorchEEG 1.1.3"
 def signals():
     with _subjects(1) as (prepare, torcheeg):
         ours, theirs = medians(timed(partial(prepare, "signals")), partial(torcheeg, "signals"), rounds=3)
-    yield speedup("Prepare one DEAP subject, signals", ours, TORCHEEG, theirs, 8, 7)
+    yield speedup("Prepare one DEAP subject, signals", ours, TORCHEEG, theirs)
 
 
 def entropy():
@@ -35,7 +35,7 @@ def entropy():
         ours()
         # TorchEEG takes most of a minute, so it runs once, between ours.
         before, theirs, after = [ours(), ours()], torcheeg("de"), [ours(), ours()]
-    yield speedup("The same with DE features", median(before + after), TORCHEEG, theirs, 50, 40)
+    yield speedup("The same with DE features", median(before + after), TORCHEEG, theirs)
 
 
 def batches():
@@ -54,7 +54,7 @@ def batches():
         # Twenty of our epochs last about as long as one of theirs, so both are timed on cores that are awake.
         ours, theirs = medians(timed(epoch, calls=20), partial(torcheeg, "epoch"), rounds=5)
     ours_rate, their_rate = (f"{len(windows) / seconds:,.0f} windows/s" for seconds in (ours, theirs))
-    yield Row("Shuffled batches of 128", ours_rate, f"{TORCHEEG}, {their_rate}", f"{theirs / ours:.1f}x", "50x", "30x")
+    yield Row("Shuffled batches of 128", ours_rate, f"{TORCHEEG}, {their_rate}", f"{theirs / ours:.1f}x")
 
 
 @contextmanager

@@ -47,9 +47,7 @@ def growth(name):
     for step, usage in twice.items():
         time, memory = (larger / smaller for larger, smaller in zip(usage, few[step], strict=True))
         work = f"`{step}`, {name}, {2 * shape.few_subjects} subjects"
-        yield Row(
-            work, str(usage), f"half of them, {few[step]}", f"{time:.1f}x time, {memory:.1f}x memory", "2x at most"
-        )
+        yield Row(work, str(usage), f"half of them, {few[step]}", f"{time:.1f}x time, {memory:.1f}x memory")
 
 
 def full_size(name):
@@ -66,7 +64,7 @@ def larger_than_memory():
         usage = command("run", *settings, *places, memory_limit=MEMORY_LIMIT)
         store = sum(file.stat().st_size for file in folder.glob("cache/stores/*/*"))
     work = f"Prepare and train on a store of {gigabytes(store)}, with {gigabytes(MEMORY_LIMIT)} to allocate"
-    yield Row(work, duration(usage.seconds), result="trains", target="trains")
+    yield Row(work, duration(usage.seconds), result="trains")
 
 
 def _commands(shape, subjects):

@@ -30,10 +30,9 @@ def hours(most=100):
         str(many),
         f"MNE, {duration(plain_s)} (from {PLAIN_FILES} files), {gigabytes(plain.peak_bytes)}",
         f"{plain_s / many.seconds:.1f}x",
-        "3x; 2 GB",
     )
     result = f"{many.seconds / few.seconds:.1f}x as long"
-    yield Row("The same, against a tenth of the files", str(many), str(few), result, "10x at most")
+    yield Row("The same, against a tenth of the files", str(many), str(few), result)
 
 
 def _write_hour(path, seed):

@@ -34,8 +34,8 @@ def start_up():
         *(seconds(name, "--help") for name in COMMANDS), seconds("run", "method.widht=8", fails=True), rounds=3
     )
     slowest, name = max(zip(helps, COMMANDS, strict=True))
-    yield Row(f"`--help` of the slowest command ({name})", duration(slowest), target="under 1.5 s")
-    yield Row("A config error", duration(error), target="under 1.5 s")
+    yield Row(f"`--help` of the slowest command ({name})", duration(slowest))
+    yield Row("A config error", duration(error))
 
 
 def whole_run():
@@ -43,7 +43,7 @@ def whole_run():
     for name, overrides in RUNS.items():
         total, in_model = _run(*overrides, "budget=quick")
         baseline, result = f"the model's compute, {duration(in_model)}", f"{1 - in_model / total:.0%} outside it"
-        yield Row(f"Whole run at budget=quick, {name}", duration(total), baseline, result, "under 10%")
+        yield Row(f"Whole run at budget=quick, {name}", duration(total), baseline, result)
 
 
 def _run(*overrides):

@@ -30,7 +30,7 @@ def one_hour():
             usage = _predict(model, recording)
             share = _operations_per_second_of_eeg(model) * HOUR_S / usage.seconds / medians(rate, rounds=1)[0]
             result = f"{HOUR_S / usage.seconds:,.0f}x real time; {share:.0%} of the matrix-multiply rate"
-            yield Row(f"Score one hour, {method}", str(usage), "", result, "50x or 80%; 3 GB")
+            yield Row(f"Score one hour, {method}", str(usage), "", result)
     for method in METHODS:
         if (settings := _preprocessing(method)).ica:
             seconds = _ica_seconds(settings) * HOUR_S / TRIAL_S
@@ -43,7 +43,7 @@ def ten_hours():
         for method in METHODS:
             one, ten = (_predict(_untrained(method), recording) for recording in recordings)
             result = f"{ten.seconds / one.seconds:.1f}x as long; {gigabytes(ten.peak_bytes)}"
-            yield Row(f"Score ten hours, {method}", str(ten), f"one hour, {one}", result, "10x at most; 3 GB")
+            yield Row(f"Score ten hours, {method}", str(ten), f"one hour, {one}", result)
 
 
 def _write_recording(path, seconds):

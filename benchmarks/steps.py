@@ -17,17 +17,16 @@ from tests.plain.region_transformer import PlainRegionTransformer
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
-GPU_TARGET = 3
 BSP_NET_CPU_BATCH = 8  # the published 128 would take a minute a step
 
 
 def dtw():
-    for dataset, shape, minimum in (("DEAP", (8, 4, 32, 128), 5), ("SEED", (16, 4, 62, 200), 9)):
+    for dataset, shape in (("DEAP", (8, 4, 32, 128)), ("SEED", (16, 4, 62, 200))):
         x = torch.randn(shape, device=DEVICE)
         ours, theirs = medians(
             timed(lambda x=x: clip_distances(x), calls=3), timed(lambda x=x: plain_gscl.clip_distances(x)), rounds=7
         )
-        yield speedup(f"DTW for a batch, {dataset}", ours, "tslearn", theirs, 10, minimum)
+        yield speedup(f"DTW for a batch, {dataset}", ours, "tslearn", theirs)
 
 
 def gscl():
@@ -35,7 +34,7 @@ def gscl():
     ours = _our_step("gscl", Task(caps.DEAP, 128, (32, 128), ()), x, _labels(x, 2))
     plain = plain_gscl.Pretraining().to(DEVICE)
     theirs = _step(lambda: plain(x), torch.optim.Adam(plain.parameters()))
-    yield _compared("GSCL pretraining step, DEAP", ours, theirs, target=2, minimum=1.6, rounds=9)
+    yield _compared("GSCL pretraining step, DEAP", ours, theirs, rounds=9)
 
 
 def hyperbolic():
@@ -44,7 +43,7 @@ def hyperbolic():
     ours = _our_step("hyperbolic", Task(caps.SEED, 200, (62, 200), tuple("abcdefghi")), x, label)
     plain = plain_hyperbolic.pretraining_step(plain_hyperbolic.Pretraining().to(DEVICE))
     work = "Hyperbolic pretraining step, 56 x 62 x 1000"
-    yield _compared(work, ours, lambda: plain(x, label), target=4, minimum=2, rounds=11)
+    yield _compared(work, ours, lambda: plain(x, label), rounds=11)
 
 
 def region():
@@ -55,7 +54,7 @@ def region():
     regions = list(six_regions(caps.SEED).values())
     plain = PlainRegionTransformer(regions, 5, 3, method.network, method.region_loss_weight).to(DEVICE)
     theirs = _step(lambda: plain.loss(x, label), torch.optim.AdamW(plain.parameters()))
-    yield _compared("Region CNN-Transformer step, SEED", ours, theirs, target=3, rounds=41)
+    yield _compared("Region CNN-Transformer step, SEED", ours, theirs, rounds=41)
 
 
 def bsp_net():
@@ -65,12 +64,12 @@ def bsp_net():
     ours = _our_step("bsp_net", task, x, _labels(x, 2))
     plain = plain_bsp_net.Pretraining(method.pretraining().build(task).to(DEVICE))
     if ON_GPU:
-        yield _compared(work, ours, lambda: plain.step(x), target=GPU_TARGET, rounds=9)
+        yield _compared(work, ours, lambda: plain.step(x), rounds=9)
         return
     operations = count_operations(ours)
     ours_s, plain_s, rate = medians(timed(ours), timed(lambda: plain.step(x)), matrix_product(), rounds=3)
     result = f"{operations / ours_s / rate:.0%} of the matrix-multiply rate; {plain_s / ours_s:.1f}x"
-    yield Row(work, duration(ours_s), f"plain, {duration(plain_s)}", result, "85%")
+    yield Row(work, duration(ours_s), f"plain, {duration(plain_s)}", result)
 
 
 def _labels(x, n_classes):
@@ -95,9 +94,7 @@ def _step(loss, optimizer):
     return step
 
 
-def _compared(work, ours, plain, *, target, minimum=None, rounds):
+def _compared(work, ours, plain, *, rounds):
     calls = 10 if ON_GPU else 1  # a GPU overlaps one step with the launch of the next
     ours_s, plain_s = medians(timed(ours, calls), timed(plain, calls), rounds=rounds, warm_ups=2)
-    if ON_GPU:
-        return speedup(f"{work}, on the GPU", ours_s, "plain", plain_s, GPU_TARGET)
-    return speedup(work, ours_s, "plain", plain_s, target, minimum)
+    return speedup(work + ", on the GPU" * ON_GPU, ours_s, "plain", plain_s)

@@ -8,8 +8,6 @@ class Row(NamedTuple):
     ours: str
     baseline: str = ""
     result: str = ""
-    target: str = ""
-    minimum: str = ""
 
     def __str__(self):
         return f"| {' | '.join(self)} |"
@@ -28,12 +26,5 @@ def gigabytes(n_bytes):
     return f"{n_bytes / 1e9:.2f} GB"
 
 
-def speedup(work, ours_s, baseline, baseline_s, target, minimum=None):
-    return Row(
-        work,
-        duration(ours_s),
-        f"{baseline}, {duration(baseline_s)}",
-        f"{baseline_s / ours_s:.1f}x",
-        f"{target:g}x",
-        f"{minimum:g}x" if minimum else "",
-    )
+def speedup(work, ours_s, baseline, baseline_s):
+    return Row(work, duration(ours_s), f"{baseline}, {duration(baseline_s)}", f"{baseline_s / ours_s:.1f}x")
