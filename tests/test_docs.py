@@ -13,11 +13,20 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
+def run_examples(page):
+    names = {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)), names)
+    return names
+
+
 def test_the_api_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text("utf-8"), re.DOTALL)), names)
-    assert names["prediction"].embeddings.shape == (20, 32)
+    assert run_examples("api.md")["prediction"].embeddings.shape == (20, 32)
+
+
+def test_one_batch_goes_from_file_to_loss(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert run_examples("one-batch.md")["loss"].isfinite()
 
 
 def test_a_method_and_a_dataset_come_from_outside_the_package(tmp_path):
