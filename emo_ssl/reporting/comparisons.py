@@ -54,7 +54,7 @@ class Comparison:
 
     @property
     def shared_notes(self) -> tuple[Note, ...]:
-        """Those that a caption states once for all. A leak is with_notes on every score."""
+        """Those that a caption states once for all. A leak is noted on every score."""
         runs = self.runs.values()
         return tuple(note for note in self.notes if note != Note.LEAKY and all(note in run.notes for run in runs))
 

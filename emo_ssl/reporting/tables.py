@@ -12,8 +12,15 @@ from emo_ssl.reporting.comparisons import Comparison, Pair, Slot, leaders, pair_
 from emo_ssl.reporting.runs import FinishedRun
 from emo_ssl.reporting.wording import BASELINE_NAMES, METRIC_NAMES, Note, percent, words
 
-NOTHING = "-"
-_BOLD_NOTE = "Bold: the highest among leak-free runs with the same split, labels, budget and notes; not a test."
+_BASELINES = (
+    "Chance or majority: the best of guessing and of always answering the commonest training class, over all or "
+    "for the test trial's subject or stimulus. A run is above it if its whole interval is."
+)
+_PAIRED_TEST = (
+    "Two-sided paired t-test over subjects and held-out stimuli, with the variance doubled where folds train on "
+    "each other's test data; Holm's correction over this table. A verdict needs Holm p < 0.05."
+)
+_BOLD = "Bold: the highest among leak-free runs with the same split, labels, budget and notes; not a test."
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,9 @@ class TableCell:
     notes: tuple[Note, ...] = ()
     bold: bool = False
     is_number: bool = True
+
+
+_Cells = dict[Slot, dict[str, TableCell | str]]  # by heading
 
 
 @dataclass(frozen=True)
@@ -54,12 +64,10 @@ def comparison_tables(comparison: Comparison, probes: Mapping[Slot, Mapping[str,
 
 def score_record(run: FinishedRun) -> dict[str, Any]:
     results, scores, published = run.results, run.scores, run.published
-    low, high = scores.interval95 or (None, None)
     return {
         "marks": words(run.notes),
         **scores.model_dump(include=set(METRIC_NAMES)),
-        "interval95_low": low,
-        "interval95_high": high,
+        **_interval(scores.interval95),
         **scores.model_dump(include={"subject_sd", "seed_sd"}),
         **{f"trial_{name}": getattr(results.metrics.trial, name) for name in METRIC_NAMES},
         **{f"floor_{name}": value for name, value in scores.baselines},
@@ -73,165 +81,127 @@ def score_record(run: FinishedRun) -> dict[str, Any]:
 
 
 def _grid(comparison: Comparison) -> ResultTable:
-    cells = _accuracy_cells(comparison)
-    runs = {(slot.row, slot.column): run for slot, run in comparison.runs.items()}
-    rows = []
+    cells = {(slot.row, slot.column): cell for slot, cell in _accuracies(comparison).items()}
+    runs, columns = {(slot.row, slot.column): run for slot, run in comparison.runs.items()}, comparison.columns
+    rows, footer = [], []
     for row in comparison.rows:
-        rows.append([_label(row), *(cells.get((row, column), TableCell("")) for column in comparison.columns)])
-        published = [_published(runs.get((row, column))) for column in comparison.columns]
+        rows.append([_label(row), *(cells.get((row, column), TableCell("")) for column in columns)])
+        published = [_published(runs.get((row, column))) for column in columns]
         if any(cell.text for cell in published):
             rows.append([_label(f"{row}, published"), *published])
-    footer = []
     for baseline, name in BASELINE_NAMES.items():
-        spans = [
-            _span(getattr(run.scores.baselines, baseline) for (_, own), run in runs.items() if own == column)
-            for column in comparison.columns
-        ]
-        if any(spans):
+        values = [(column, getattr(run.scores.baselines, baseline)) for (_, column), run in runs.items()]
+        if any(spans := [_span(value for own, value in values if own == column) for column in columns]):
             footer.append([_label(name), *map(TableCell, spans)])
     first, *others = comparison.axes
     caption = f"Accuracy per window in %, with its 95 % interval. Columns: {', '.join(others)}."
-    records = _score_records(comparison)[[*comparison.axes, "marks", "accuracy", "interval95_low", "interval95_high"]]
-    return ResultTable("accuracy", caption, [first, *comparison.columns], rows, _footnotes(comparison), records, footer)
+    records = _scores(comparison).records[[*comparison.axes, "marks", "accuracy", "interval95_low", "interval95_high"]]
+    return ResultTable("accuracy", caption, [first, *columns], rows, _footnotes(comparison), records, footer)
 
 
 def _scores(comparison: Comparison) -> ResultTable:
-    accuracies = _accuracy_cells(comparison)
-    columns = {slot: _score_cells(run) for slot, run in comparison.runs.items()}
-    headings = [name for name in next(iter(columns.values())) if any(row[name].text for row in columns.values())]
-    rows = [
-        [
-            *map(_label, slot.point),
-            accuracies[slot.row, slot.column],
-            *(columns[slot][name] if slot.run else TableCell("") for name in headings),
-        ]
-        for slot in comparison.slots
-    ]
+    cells: _Cells = {slot: {"Accuracy": cell} for slot, cell in _accuracies(comparison).items()}
+    for slot, run in comparison.runs.items():
+        scores = run.scores
+        cells[slot] |= {
+            "Published": _published(run),
+            "Stimulus alone": _span([scores.baselines.stimulus_majority]),
+            "Chance or majority": percent(scores.baselines.highest),
+            "Above it": _beats_baselines(run),
+            "Balanced": percent(scores.balanced_accuracy),
+            "Macro-F1": percent(scores.macro_f1),
+            "Mean IoU": percent(scores.mean_iou),
+            "Per trial": percent(run.results.metrics.trial.accuracy),
+            "Subject SD": _span([scores.subject_sd]),
+            "Seed SD": _span([scores.seed_sd]),
+        }
     caption = "Scores in %, per window unless stated, with the accuracy's 95 % interval."
-    baseline = (
-        "Chance or majority: the best of guessing and of always answering the commonest training class, over all or "
-        "for the test trial's subject or stimulus. A run is above it if its whole interval is."
-    )
-    notes = [baseline, *_footnotes(comparison)]
-    return ResultTable(
-        "scores", caption, [*comparison.axes, "Accuracy", *headings], rows, notes, _score_records(comparison)
-    )
-
-
-def _score_cells(run: FinishedRun) -> dict[str, TableCell]:
-    scores = run.scores
-    return {
-        "Published": _published(run),
-        "Stimulus alone": TableCell(_span([scores.baselines.stimulus_majority])),
-        "Chance or majority": TableCell(percent(scores.baselines.highest)),
-        "Above it": TableCell(_beats_baselines(run)),
-        "Balanced": TableCell(percent(scores.balanced_accuracy)),
-        "Macro-F1": TableCell(percent(scores.macro_f1)),
-        "Mean IoU": TableCell(percent(scores.mean_iou)),
-        "Per trial": TableCell(percent(run.results.metrics.trial.accuracy)),
-        "Subject SD": TableCell(_span([scores.subject_sd])),
-        "Seed SD": TableCell(_span([scores.seed_sd])),
-    }
+    records = {slot: score_record(run) for slot, run in comparison.runs.items()}
+    return _by_run(comparison, "scores", caption, cells, records, _BASELINES, *_footnotes(comparison))
 
 
 def _beats_baselines(run: FinishedRun) -> str:
-    if run.results.leaky:
-        return "leaky"
-    if run.scores.interval95 is None:
-        return ""
+    if run.results.leaky or run.scores.interval95 is None:
+        return "leaky" * run.results.leaky
     return "yes" if round(run.scores.interval95[0] - run.scores.baselines.highest, 9) > 0 else "no"
 
 
 def _paired(comparison: Comparison) -> ResultTable | None:
-    pairs = pair_with_reference(comparison)
+    pairs, reference = pair_with_reference(comparison), comparison.rows[0]
     if not any(isinstance(pair, Pair) for pair in pairs.values()):
         return None
-    rows, records = [], []
+    cells: _Cells = {}
+    records: dict[Slot, dict[str, Any]] = {}
     for slot, pair in pairs.items():
-        run = comparison.runs[slot]
-        record = _point(comparison, slot) | {"reference": comparison.rows[0], "marks": words(run.notes)}
-        if isinstance(pair, str):
-            rows.append([*map(_label, slot.point), *[TableCell("")] * 4, _label(pair)])
-            records.append(record | {"verdict": pair})
-            continue
-        difference = pair.difference
-        low, high = difference.interval95 or (None, None)
-        rows.append(
-            [
-                *map(_label, slot.point),
-                TableCell(
-                    f"{100 * difference.accuracy:+.1f}", _bounds(difference.interval95), comparison.own_notes(run)
-                ),
-                TableCell(f"{difference.subjects_better} of {difference.subjects}"),
-                TableCell(_p(difference.p)),
-                TableCell(_p(pair.p_holm)),
-                TableCell(pair.verdict, bold=pair.verdict in ("better", "worse"), is_number=False),
-            ]
-        )
-        numbers = {"difference": difference.accuracy, "interval95_low": low, "interval95_high": high}
-        numbers |= {"subjects": difference.subjects, "subjects_better": difference.subjects_better}
-        records.append(record | {"verdict": pair.verdict} | numbers | {"p": difference.p, "p_holm": pair.p_holm})
-    caption = (
-        f"Accuracy minus that of {comparison.rows[0]}, in points, with the 95 % interval of the paired difference."
-    )
-    headings = [*comparison.axes, "Difference", "Subjects better", "p", "Holm p", "Verdict"]
-    method = (
-        "Two-sided paired t-test over subjects and held-out stimuli, with the variance doubled where folds train on "
-        "each other's test data; Holm's correction over this table. A verdict needs Holm p < 0.05."
-    )
-    return ResultTable("paired", caption, headings, rows, [method], pd.DataFrame(records))
+        run, verdict = comparison.runs[slot], pair if isinstance(pair, str) else pair.verdict
+        cells[slot] = dict.fromkeys(("Difference", "Subjects better", "p", "Holm p"), "")
+        cells[slot]["Verdict"] = TableCell(verdict, bold=verdict in ("better", "worse"), is_number=False)
+        records[slot] = {"reference": reference, "marks": words(run.notes), "verdict": verdict}
+        if isinstance(pair, Pair):
+            gain, notes = pair.difference, comparison.own_notes(run)
+            cells[slot]["Difference"] = TableCell(f"{100 * gain.accuracy:+.1f}", _bounds(gain.interval95), notes)
+            cells[slot]["Subjects better"] = f"{gain.subjects_better} of {gain.subjects}"
+            cells[slot] |= {"p": _p(gain.p), "Holm p": _p(pair.p_holm)}
+            records[slot] |= {"difference": gain.accuracy, **_interval(gain.interval95), "subjects": gain.subjects}
+            records[slot] |= {"subjects_better": gain.subjects_better, "p": gain.p, "p_holm": pair.p_holm}
+    caption = f"Accuracy minus that of {reference}, in points, with the 95 % interval of the paired difference."
+    return _by_run(comparison, "paired", caption, cells, records, _PAIRED_TEST)
 
 
 def _probes(comparison: Comparison, probes: Mapping[Slot, Mapping[str, Probe]]) -> ResultTable:
-    targets = list(dict.fromkeys(target for found in probes.values() for target in found))
-    rows, records = [], []
+    cells: _Cells = {slot: {} for slot in probes}
+    records = {slot: {"marks": words(comparison.runs[slot].notes)} for slot in probes}
     for slot, found in probes.items():
-        run = comparison.runs[slot]
-        rows.append(row := list(map(_label, slot.point)))
-        records.append(record := _point(comparison, slot) | {"marks": words(run.notes)})
-        for target in targets:
-            if probe := found.get(target):
-                row.append(TableCell(percent(probe.balanced_accuracy), notes=comparison.own_notes(run)))
-                row += [TableCell(percent(probe.chance)), TableCell(f"{probe.bits:.2f}")]
-                record |= {f"{target}_{name}": value for name, value in asdict(probe).items()}
-            else:
-                row += [TableCell("")] * 3
-    headings = [text for target in targets for text in (f"{target.title()} probe", "Chance", f"{target.title()} bits")]
+        for target, probe in found.items():
+            score = TableCell(percent(probe.balanced_accuracy), notes=comparison.own_notes(comparison.runs[slot]))
+            shown: dict[str, TableCell | str] = {
+                "probe": score,
+                "chance": percent(probe.chance),
+                "bits": f"{probe.bits:.2f}",
+            }
+            cells[slot] |= {f"{target.title()} {name}": cell for name, cell in shown.items()}
+            records[slot] |= {f"{target}_{name}": value for name, value in asdict(probe).items()}
     caption = "Linear probes of the embedding: balanced accuracy in %, and mutual information in bits."
     method = "Each seed's first fold, averaged over seeds. No trial is both fitted on and scored."
-    return ResultTable("probes", caption, [*comparison.axes, *headings], rows, [method], pd.DataFrame(records))
+    return _by_run(comparison, "probes", caption, cells, records, method)
+
+
+def _by_run(
+    comparison: Comparison, name: str, caption: str, cells: _Cells, records: Mapping[Slot, Any], *footnotes: str
+) -> ResultTable:
+    """A table with a row for each run, which begins with the run's labels. Empty columns are left out."""
+    shown = pd.DataFrame(list(cells.values())).fillna("").map(lambda c: TableCell(c) if isinstance(c, str) else c)
+    shown = shown.loc[:, shown.map(lambda cell: cell.text != "").any()]
+    rows = [[*map(_label, slot.point), *row] for slot, row in zip(cells, shown.to_numpy(), strict=True)]
+    points = {slot: dict(zip(comparison.axes, slot.point, strict=True)) for slot in records}
+    table = pd.DataFrame([point | records[slot] | point for slot, point in points.items()])  # the axes lead, and win
+    return ResultTable(name, caption, [*comparison.axes, *shown], rows, list(footnotes), table)
 
 
 def _footnotes(comparison: Comparison) -> list[str]:
     sources = sorted({run.published.source for run in comparison.runs.values() if run.published})
-    notes = {
-        _BOLD_NOTE: leaders(comparison),
+    footnotes = {
+        _BOLD: leaders(comparison),
         f"Published: {'; '.join(sources)}.": sources,
         "A dash: no result yet.": len(comparison.runs) < len(comparison.slots),
     }
-    return [note for note, applies in notes.items() if applies]
+    return [footnote for footnote, applies in footnotes.items() if applies]
 
 
-def _accuracy_cells(comparison: Comparison) -> dict[tuple[str, str], TableCell]:
-    best = leaders(comparison)
-    cells = {(slot.row, slot.column): TableCell(NOTHING) for slot in comparison.slots}
+def _accuracies(comparison: Comparison) -> dict[Slot, TableCell]:
+    best, cells = leaders(comparison), dict.fromkeys(comparison.slots, TableCell("-"))
     for slot, run in comparison.runs.items():
         text, bounds = percent(run.scores.accuracy), _bounds(run.scores.interval95)
-        cells[slot.row, slot.column] = TableCell(text, bounds, comparison.own_notes(run), bold=slot in best)
+        cells[slot] = TableCell(text, bounds, comparison.own_notes(run), bold=slot in best)
     return cells
-
-
-def _score_records(comparison: Comparison) -> pd.DataFrame:
-    records = pd.DataFrame([score_record(run) | _point(comparison, slot) for slot, run in comparison.runs.items()])
-    return records[list(dict.fromkeys([*comparison.axes, *records]))]
-
-
-def _point(comparison: Comparison, slot: Slot) -> dict[str, Any]:
-    return dict(zip(comparison.axes, slot.point, strict=True))
 
 
 def _label(text: str) -> TableCell:
     return TableCell(text, is_number=False)
+
+
+def _interval(bounds: Sequence[float] | None) -> dict[str, float | None]:
+    return dict(zip(("interval95_low", "interval95_high"), bounds or (None, None), strict=True))
 
 
 def _published(run: FinishedRun | None) -> TableCell:
