@@ -9,8 +9,8 @@ from scipy import linalg, optimize
 from benchmarks.processes import scratch
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.gathering import gather
 from emo_ssl.data.labels import apply_control
+from emo_ssl.data.loader import gather
 from emo_ssl.data.protocols import Loso, SubjectKfold, Unseen
 from emo_ssl.evaluation.statistics import Tally, accuracy_interval, paired_difference
 from emo_ssl.readers.recordings import Recording

@@ -13,7 +13,7 @@ from benchmarks.table import Row, speedup
 from benchmarks.timing import CLOCK, medians, timed
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.loader import TrainingLoader
+from emo_ssl.data.loader import EpochSampler, Loader
 from emo_ssl.data.samplers import Shuffled
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.deap import DEAP
@@ -43,11 +43,11 @@ def batches():
     with _subjects(4) as (prepare, torcheeg):
         windows = prepare("signals").windows
         torcheeg("signals")
-        loader = TrainingLoader(windows, Shuffled(batch_size=128), seed=0)
+        loader = Loader(windows, EpochSampler(windows, Shuffled(batch_size=128), seed=0))
         numbers = itertools.count()
 
         def epoch():
-            loader.set_epoch(next(numbers))
+            loader.sampler.set_epoch(next(numbers))
             for _ in loader:
                 pass
 

@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 from torch.nn import functional as F
 
 from emo_ssl.data.datamodules import SyntheticDataModule
-from emo_ssl.data.loader import TrainingLoader
+from emo_ssl.data.loader import EpochSampler, Loader
 from emo_ssl.data.protocols import SubjectKfold
 from emo_ssl.nn.dtw import clip_distances
 from emo_ssl.recipes import recipe
@@ -41,10 +41,10 @@ def batches(windows, sampler, seed, steps):
 
     def endless(loader):
         for epoch in count():
-            loader.set_epoch(epoch)
+            loader.sampler.set_epoch(epoch)
             yield from loader
 
-    drawn = islice(endless(TrainingLoader(windows.without_labels(), sampler, seed)), steps)
+    drawn = islice(endless(Loader(windows.without_labels(), EpochSampler(windows, sampler, seed))), steps)
     return [batch._replace(derived=clip_distances(batch.x)) for batch in drawn]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from emo_ssl.data.building import trial_record
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.pipeline import Prepared

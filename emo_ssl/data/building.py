@@ -15,7 +15,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from emo_ssl.console import progress, say
-from emo_ssl.data.ahead import map_ahead
+from emo_ssl.data.prefetch import map_ahead
 from emo_ssl.data.signatures import AROUND_S, file_digest, is_short, same_signals, signature_of
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.pipeline import Baseline, Prepared, preprocess

@@ -1,4 +1,4 @@
-"""One LightningDataModule per dataset, for use with a plain lightning.Trainer."""
+"""LightningDataModules: one that serves a given split, and on top of it one for each dataset."""
 
 from functools import cached_property
 from pathlib import Path
@@ -8,11 +8,12 @@ from lightning import LightningDataModule
 
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.loader import Loader, TrainingLoader
+from emo_ssl.data.loader import EpochSampler, Loader, Placement
 from emo_ssl.data.protocols import Auto, Protocol
 from emo_ssl.data.samplers import Sampler, Shuffled
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
+from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Reader
@@ -25,7 +26,48 @@ from emo_ssl.readers.seed import SEED
 from emo_ssl.readers.synthetic import Synthetic
 
 
-class EEGDataModule(LightningDataModule):
+class SplitDataModule(LightningDataModule):
+    """Serves a split. Under a Trainer, batches arrive on its device."""
+
+    def __init__(
+        self,
+        split: Split | None,
+        sampler: Sampler,
+        seed: int = 0,
+        *,
+        validation_sampler: Sampler | None = None,  # by default, in order
+        step_limits: tuple[int | None, int | None] = (None, None),  # an epoch's fewest and most
+        target: Windows | None = None,  # unlabelled windows to adapt to
+    ) -> None:
+        super().__init__()
+        if split is not None:  # a subclass makes its own
+            self.split = split
+        self.sampler, self.seed, self.validation_sampler = sampler, seed, validation_sampler
+        self.step_limits, self.target, self.data_on_device = step_limits, target, True
+
+    def train_dataloader(self) -> Loader:
+        sampler = EpochSampler(self.split.train, self.sampler, self.seed, *self.step_limits)
+        return Loader(self.split.train, sampler, self.target, self._placement())
+
+    def val_dataloader(self) -> Loader | list[Loader]:
+        windows = self.split.validation
+        return Loader(windows, self.validation_sampler, placement=self._placement()) if len(windows) else []
+
+    def test_dataloader(self) -> Loader:
+        return Loader(self.split.test, placement=self._placement())
+
+    def predict_dataloader(self) -> Loader:
+        return Loader(self.split.test.without_labels(), placement=self._placement())
+
+    def _placement(self) -> Placement:
+        if self.trainer is None or self.trainer.state.finished:
+            return Placement()
+        device, host_work = self.trainer.strategy.root_device, getattr(self.trainer.lightning_module, "host_work", None)
+        # A CPU and Apple's GPU share the host's memory, where the data already are.
+        return Placement(device, device.type == "cuda" and self.data_on_device, host_work and host_work())
+
+
+class EEGDataModule(SplitDataModule):
     """One fold of a dataset. Keywords beyond those listed are the reader's settings, such as `target`."""
 
     reader_class: ClassVar[type[Reader]]
@@ -42,13 +84,12 @@ class EEGDataModule(LightningDataModule):
         cache_dir: str | Path = "cache",
         **reader_settings: Any,
     ) -> None:
-        super().__init__()
+        super().__init__(None, sampler or Shuffled(batch_size=64), seed)
         reader_settings |= {} if root is None else {"root": root}
         self.reader = self.reader_class(**reader_settings)
         self.preprocessing = preprocessing or Preprocessing()
         self.protocol = protocol or Auto()
-        self.sampler = sampler or Shuffled(batch_size=64)
-        self.fold, self.seed, self.cache_dir = fold, seed, Path(cache_dir)
+        self.fold, self.cache_dir = fold, Path(cache_dir)
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -59,25 +100,13 @@ class EEGDataModule(LightningDataModule):
         return self.dataset.task
 
     @cached_property
-    def split(self) -> Split:
+    def split(self) -> Split:  # type: ignore[override]
         splits = self.protocol.splits(self.dataset.windows)
         if not 0 <= self.fold < len(splits):
             raise UserError(f"There is no fold {self.fold}: {self.protocol.name()} has folds 0 to {len(splits) - 1}.")
         split = splits[self.fold]
         split.guard(split.train, split.validation)
         return split
-
-    def train_dataloader(self) -> TrainingLoader:
-        return TrainingLoader(self.split.train, self.sampler, self.seed)
-
-    def val_dataloader(self) -> Loader:
-        return Loader(self.split.validation)
-
-    def test_dataloader(self) -> Loader:
-        return Loader(self.split.test)
-
-    def predict_dataloader(self) -> Loader:
-        return Loader(self.split.test.without_labels())
 
 
 class DEAPDataModule(EEGDataModule):

@@ -1,27 +1,61 @@
-"""Batches of tensors, gathered straight from the store with no worker processes."""
+"""A torch DataLoader that gathers whole batches straight from the store, and never makes a GPU wait for the host."""
 
-from collections.abc import Iterator
-from copy import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import repeat
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from torch import Tensor, distributed
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from emo_ssl.data.feeds import Feed
+from emo_ssl.data.prefetch import map_ahead
 from emo_ssl.data.samplers import InOrder, Sampler
-from emo_ssl.data.windows import Windows
+from emo_ssl.data.store import Store
+from emo_ssl.data.windows import UNLABELLED, Windows
+from emo_ssl.errors import UserError
 
 EVALUATION_BATCH_VALUES = 2**17  # inputs per forward pass on a CPU, whose caches hold no more; a GPU takes 4 times that
+RESIDENT_SHARE = 0.4  # of a GPU's free memory; the network needs the rest
+UPLOAD_VALUES = 2**24  # at a time, so that the host never holds a second copy of the store
+
+_resident_rows: WeakKeyDictionary[Store, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
 
 class Batch(NamedTuple):
     """`...` is the sampler's index shape, such as (batch,) or (clips, subjects)."""
 
-    x: torch.Tensor  # (..., *window shape)
-    label: torch.Tensor  # (...,) class index, or UNLABELLED
-    target_x: torch.Tensor | None = None  # like x: unlabelled test windows, for a stage that declares `adapts`
-    derived: torch.Tensor | None = None  # what the module's `host_work` made of x, if the loader was given it
+    x: Tensor  # (..., *window shape)
+    label: Tensor  # (...,) class index, or UNLABELLED
+    target_x: Tensor | None = None  # like x: unlabelled test windows, for a stage that declares `adapts`
+    derived: Tensor | None = None  # what the module's `host_work` made of x, if the loader was given it
+
+    @classmethod
+    def of(cls, given: Any, window_ndim: int) -> "Batch":
+        """From what any DataLoader yields: x alone, or a sequence that starts with x and the labels."""
+        if isinstance(given, cls):
+            return given
+        parts = given[:2] if isinstance(given, list | tuple) else [given]
+        if not all(isinstance(part, Tensor) for part in parts):
+            raise UserError("A batch must be the tensors (x, label), or x alone. Have the dataset return those.")
+        x = parts[0].float()
+        return cls(x, parts[1].long() if len(parts) > 1 else torch.full(x.shape[:-window_ndim], UNLABELLED))
+
+
+def gather(windows: Windows, index: np.ndarray) -> Tensor:
+    """(*index.shape, *windows.shape). The copying and the turning both use all of torch's threads."""
+    if windows.features is not None:
+        return torch.from_numpy(windows.features[index]).contiguous()
+    store, length, width = windows.store, windows.length, windows.store.rows.shape[1]
+    values = torch.from_dlpack(store.rows).view(-1)  # from_numpy would warn that a store is read-only
+    first_rows = torch.from_numpy(windows.first_row[index].ravel())
+    blocks = values.unfold(0, length * width, width).index_select(0, first_rows)  # (windows, length * width)
+    # Shuffling channels-last pixels is torch's vectorised transposition, and twice as fast as .mT.contiguous().
+    pixels = blocks.view(1, index.size, 1, length * width).permute(0, 3, 1, 2)
+    turned = torch.channel_shuffle(pixels, groups=length).permute(0, 2, 3, 1).reshape(*index.shape, width, length)
+    return turned if store.columns is None else turned.index_select(-2, torch.from_numpy(store.columns))
 
 
 def evaluation_sampler(windows: Windows) -> Sampler:
@@ -30,73 +64,155 @@ def evaluation_sampler(windows: Windows) -> Sampler:
     return InOrder(batch_size=max(1, values // int(np.prod(windows.shape))))
 
 
-class Loader:
-    """The same batches on every pass; by default all windows in order."""
+@dataclass(frozen=True)
+class Placement:
+    """Where batches are put together. Each method takes a whole epoch's steps, and yields one tensor per step."""
 
-    feed = Feed(torch.device("cpu"))
+    device: torch.device = torch.device("cpu")  # noqa: RUF009
+    resident: bool = False  # keep the data on the device, if they fit
+    derive: Callable[[Tensor], Tensor] | None = None  # runs on the host's copy of each batch
 
-    def __init__(self, windows: Windows, sampler: Sampler | None = None) -> None:
+    def values(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor]:
+        if self.resident and windows.features is not None and self._fits(windows.features):
+            features = torch.tensor(windows.features, device=self.device)
+            return (features[index] for index in self._send_together(steps))
+        if self.resident and windows.features is None and (rows := self._rows(windows.store)) is not None:
+            every_window = rows.unfold(0, windows.length, 1)  # a view: (first row, electrodes, samples)
+            first_rows = self._send_together([windows.first_row[index] for index in steps])
+            return (every_window[at].contiguous() for at in first_rows)
+        return (self._send(gather(windows, index)) for index in steps)
+
+    def labels(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor]:
+        return self._send_together([windows.label[index] for index in steps])
+
+    def derived(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor | None]:
+        derive = self.derive
+        if derive is None:
+            return (None for _ in steps)
+        # On a CPU the network needs the cores, so working ahead would gain nothing.
+        each = map if self.device.type == "cpu" else map_ahead
+        return map(self._send, each(lambda index: derive(gather(windows, index)), steps))
+
+    def _send(self, tensor: Tensor) -> Tensor:
+        if self.device.type == "cuda":  # only a copy from pinned memory lets the host run on
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor.to(self.device)
+
+    def _send_together(self, arrays: Sequence[np.ndarray]) -> Iterator[Tensor]:
+        if arrays:
+            joined = self._send(torch.from_numpy(np.concatenate(arrays, axis=None)))
+            for part, array in zip(joined.split([array.size for array in arrays]), arrays, strict=True):
+                yield part.view(array.shape)
+
+    def _rows(self, store: Store) -> Tensor | None:
+        """The store on the device, where it stays for all stages and folds; None if it does not fit."""
+        copies = _resident_rows.setdefault(store, {})
+        if self.device not in copies and self._fits(store.rows):
+            rows = torch.empty(len(store.rows), len(store.electrodes), dtype=torch.float32, device=self.device)
+            at_a_time = max(1, UPLOAD_VALUES // rows.shape[1])
+            for number, part in enumerate(rows.split(at_a_time)):
+                part.copy_(torch.tensor(store.read(number * at_a_time, len(part))))
+            copies[self.device] = rows
+        return copies.get(self.device)
+
+    def _fits(self, array: np.ndarray) -> bool:
+        return self.device.type != "cuda" or array.nbytes <= RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
+
+
+class WindowDataset(Dataset):
+    """(x, label) of each window, for any DataLoader."""
+
+    def __init__(self, windows: Windows) -> None:
         self.windows = windows
-        self.steps = (sampler or evaluation_sampler(windows)).plan(windows, np.random.default_rng(0))
 
     def __len__(self) -> int:
-        return len(self.steps)
+        return len(self.windows)
 
-    def __iter__(self) -> Iterator[Batch]:
-        # A generator, because Lightning asks for the iterator before it sets the epoch.
-        feed, planned = self.feed, (self.windows, self.steps)
-        yield from map(Batch, feed.values(*planned), feed.labels(*planned), self._targets(), feed.derived(*planned))
-
-    def through(self, feed: Feed) -> Self:
-        """The same batches, delivered by `feed`."""
-        fed = copy(self)
-        fed.feed = feed
-        return fed
-
-    def _targets(self) -> Iterator[torch.Tensor | None]:
-        return repeat(None)
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return gather(self.windows, np.array([index]))[0], int(self.windows.label[index])
 
 
-class TrainingLoader(Loader):
-    """An epoch's batches depend on the seed and the epoch's number alone, so a resumed run repeats them."""
+class EpochSampler(DistributedSampler):
+    """Training's batches. They depend on the seed and the epoch's number alone, so a resumed run repeats them.
 
-    rank, n_ranks = 0, 1
+    Each rank gets an equal share of whole batches, so no group or pair is torn apart. Lightning adds no sampler of its
+    own to a DistributedSampler.
+    """
+
+    def __init__(
+        self, windows: Windows, sampler: Sampler, seed: int, min_steps: int | None = None, max_steps: int | None = None
+    ) -> None:
+        super().__init__(WindowDataset(windows), num_replicas=1, rank=0, seed=seed)
+        self.windows, self.sampler, self.min_steps, self.max_steps = windows, sampler, min_steps or 0, max_steps
+        self.set_epoch(0)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.rng = np.random.default_rng([self.seed, epoch])
+        steps = self.sampler.plan(self.windows, self.rng)
+        while 0 < len(steps) < self.min_steps:
+            steps += self.sampler.plan(self.windows, self.rng)
+        self.steps = steps[: self.max_steps]
+
+    def share(self, steps: list[np.ndarray]) -> list[np.ndarray]:
+        # Asked each time, because a loader may be older than its process group.
+        if not (distributed.is_available() and distributed.is_initialized()):
+            return steps
+        rank, n_ranks = distributed.get_rank(), distributed.get_world_size()
+        if len(steps) < n_ranks:
+            raise UserError(f"Each device needs a batch, and an epoch has {len(steps)}. Lower devices.")
+        return steps[rank : len(steps) - len(steps) % n_ranks : n_ranks]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return iter(self.share(self.steps))
+
+    def __len__(self) -> int:
+        return len(self.share(self.steps))
+
+
+class _EveryRank(EpochSampler):
+    """Evaluation's batches: the same in each epoch and on each rank, so that no window is repeated or left out."""
+
+    def set_epoch(self, epoch: int) -> None:
+        if not hasattr(self, "steps"):
+            super().set_epoch(0)
+
+    def share(self, steps: list[np.ndarray]) -> list[np.ndarray]:
+        return steps
+
+
+class Loader(DataLoader):
+    """Batches for training, given an EpochSampler. Otherwise for evaluation, by default of all windows in order.
+
+    It needs no worker processes. `target` holds the unlabelled windows from which `batch.target_x` is drawn.
+    """
+
+    sampler: EpochSampler
 
     def __init__(
         self,
         windows: Windows,
-        sampler: Sampler,
-        seed: int,
-        max_steps: int | None = None,
+        sampler: EpochSampler | Sampler | None = None,
         target: Windows | None = None,
-        min_steps: int | None = None,
+        placement: Placement | None = None,
+        **_: Any,  # DataLoader's own, with which Lightning rebuilds a loader to predict
     ) -> None:
-        self.windows, self.target = windows, target
-        self.planner, self.seed, self.min_steps, self.max_steps = sampler, seed, min_steps or 0, max_steps
-        self.set_epoch(0)
+        if not isinstance(sampler, EpochSampler):
+            sampler = _EveryRank(windows, sampler or evaluation_sampler(windows), seed=0)
+        super().__init__(sampler.dataset, batch_size=None, sampler=sampler)
+        self.windows, self.target, self.placement = windows, target, placement or Placement()
 
     @property
-    def sampler(self) -> "TrainingLoader":
-        """Where Lightning looks for `set_epoch`."""
-        return self
+    def steps(self) -> list[np.ndarray]:
+        """This epoch's window indices, an array per batch."""
+        return list(self.sampler)
 
-    def set_epoch(self, epoch: int) -> None:
-        self.rng = np.random.default_rng([self.seed, epoch])
-        steps = self.planner.plan(self.windows, self.rng)
-        while 0 < len(steps) < self.min_steps:
-            steps += self.planner.plan(self.windows, self.rng)
-        steps = steps[: self.max_steps]
-        self.steps = steps[self.rank : len(steps) - len(steps) % self.n_ranks : self.n_ranks]
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        yield from self.batches(self.steps)  # a generator, as Lightning asks for the iterator before it sets the epoch
 
-    def shard(self, rank: int, n_ranks: int) -> Self:
-        """One rank's equal share of every epoch. Batches are dealt whole, so no group or pair is torn apart."""
-        shard = copy(self)
-        shard.rank, shard.n_ranks = rank, n_ranks
-        shard.set_epoch(0)
-        return shard
-
-    def _targets(self) -> Iterator[torch.Tensor | None]:
-        if self.target is None:
-            return repeat(None)
-        drawn = [self.rng.integers(len(self.target), size=index.shape) for index in self.steps]
-        return self.feed.values(self.target, drawn)
+    def batches(self, steps: Sequence[np.ndarray]) -> Iterator[Batch]:
+        put, planned = self.placement, (self.windows, steps)
+        targets: Iterator[Tensor | None] = repeat(None)
+        if self.target is not None:
+            drawn = [self.sampler.rng.integers(len(self.target), size=index.shape) for index in steps]
+            targets = put.values(self.target, drawn)
+        return map(Batch, put.values(*planned), put.labels(*planned), targets, put.derived(*planned))

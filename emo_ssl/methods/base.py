@@ -14,12 +14,14 @@ from emo_ssl.errors import UserError
 from emo_ssl.methods.backbone import Backbone
 from emo_ssl.methods.fitting import Fitting, Supervised, Unsupervised, WithHead
 from emo_ssl.settings import Component
+from emo_ssl.methods.checkpoints import remembering
 
 if TYPE_CHECKING:
     import numpy as np
     from torch import nn
 
-    from emo_ssl.data.loader import Loader, TrainingLoader
+    from emo_ssl.data.datamodules import SplitDataModule
+    from emo_ssl.data.loader import Loader
     from emo_ssl.data.split import Split
     from emo_ssl.data.task import Task
     from emo_ssl.data.windows import Windows
@@ -67,26 +69,36 @@ class Training:
         module = self.module(task, given, self.settings, **self.arguments)
         if self.takes_encoder and previous is not None:
             module.take_encoder(previous)
-        return module
+        return remembering(module, self, task, previous)
 
-    def loaders(
-        self, split: Split, seed: int = 0, source: tuple[Windows, Windows] | None = None
-    ) -> tuple[TrainingLoader, Loader | None]:
-        """Training and validation batches, once the guard has passed them. Pretraining prefers those of `source`."""
-        from emo_ssl.data.loader import Loader, TrainingLoader
+    def datamodule(self, split: Split, seed: int = 0, source: tuple[Windows, Windows] | None = None) -> SplitDataModule:
+        """The windows that this stage may see, once the guard has passed them. Pretraining prefers `source`."""
+        from emo_ssl.data.datamodules import SplitDataModule
 
         sides = (split.train, split.validation)
         if self.pretraining:
             sides = source or (split.pretraining_windows(), split.validation)
         train, validation = map(self._as_taken, sides)
         split.guard(train, validation, pretraining=self.pretraining)
+        validation = validation if self.validates else validation[:0]
         if self.adapts and not len(split.test):
             raise UserError("it adapts to the test subjects, and this protocol has none. Choose another method.")
-        target = split.test.without_labels() if self.adapts else None
-        return (
-            TrainingLoader(train, self.sampler, seed, self.settings.max_steps, target, self.settings.min_steps),
-            Loader(validation, self.validation_sampler) if self.validates and len(validation) else None,
+        return SplitDataModule(
+            replace(split, train=train, validation=validation, test=split.test[:0], pretrain_mask=None),
+            self.sampler,
+            seed,
+            validation_sampler=self.validation_sampler,
+            step_limits=(self.settings.min_steps, self.settings.max_steps),
+            target=split.test.without_labels() if self.adapts else None,
         )
+
+    def loaders(
+        self, split: Split, seed: int = 0, source: tuple[Windows, Windows] | None = None
+    ) -> tuple[Loader, Loader | None]:
+        """Those of `datamodule`, for training and validation."""
+        data = self.datamodule(split, seed, source)
+        validation = data.val_dataloader()
+        return data.train_dataloader(), None if isinstance(validation, list) else validation
 
     def _as_taken(self, windows: Windows) -> Windows:
         if self.window_and_stride_s and len(windows):
@@ -114,7 +126,7 @@ class Transformation:
     shuffles_trials: bool = False  # each subject's trials arrive in their own seeded order
 
     def build(self, task: Task, previous: nn.Module | None = None) -> Transform:
-        return self.module(replace(task, classes=()), previous, **self.arguments)
+        return remembering(self.module(replace(task, classes=()), previous, **self.arguments), self, task, previous)
 
 
 Stage = Training | Transformation

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from emo_ssl.data.gathering import gather
-from emo_ssl.data.loader import Loader
+from emo_ssl.data.loader import Loader, gather
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
 

@@ -1,24 +1,51 @@
 """The bases of the modules that stages build."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from copy import copy
+from itertools import islice
+from typing import Any, Self
 
 import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import lr_scheduler
+from torchmetrics import Metric
 
 from emo_ssl.data.loader import Batch, Loader
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
+from emo_ssl.methods import checkpoints
 from emo_ssl.methods.fitting import Fitting, Supervised
 from emo_ssl.methods.layers import Encoder, Standardize
-from emo_ssl.methods.means import Means
 from emo_ssl.nn.augmentations import blur_subjects
 from emo_ssl.nn.layers import mlp
+
+UNSIZED_LOADER_BATCHES = 1000  # fit the input scaling where a loader has no length, and so may never end
+
+
+class Means(Metric):
+    """An epoch's means of several scalars at once, kept on the device.
+
+    MEANS_REASON
+    """
+
+    full_state_update = False
+    totals: Tensor  # (values + 1,) weighted sums, and last the number of windows
+
+    def __init__(self, n_values: int) -> None:
+        super().__init__()
+        self.add_state("totals", torch.zeros(n_values + 1), dist_reduce_fx="sum")
+
+    def update(self, values: Iterable[Tensor], n_windows: int) -> None:
+        scalars = [value.float().reshape(()) for value in values]
+        self.totals.add_(torch.stack([*scalars, scalars[0].new_ones(())]), alpha=n_windows)
+
+    def compute(self) -> Tensor:
+        return self.totals[:-1] / self.totals[-1]
 
 
 class StageModule(LightningModule, ABC):
@@ -27,7 +54,7 @@ class StageModule(LightningModule, ABC):
     def __init__(self, task: Task, previous: nn.Module | None, settings: Fitting) -> None:
         super().__init__()
         self.task, self.fitting = task, settings
-        self.means = {side: Means() for side in ("train", "val", "test")}
+        self.means: dict[tuple[str, ...], Means] = {}  # by the side, and the names that its steps gave
         self.compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
     @abstractmethod
@@ -67,11 +94,23 @@ class StageModule(LightningModule, ABC):
         return {}
 
     def on_train_start(self) -> None:
-        self.calibrate(self.trainer.train_dataloader.windows)  # type: ignore[union-attr]
+        loader: Any = self.trainer.train_dataloader
+        if isinstance(loader, Loader):
+            return self.calibrate(loader.windows)
+        loader = copy(loader)
+        loader._iterator = None  # persistent workers would share it with the epoch that has already begun
+        n_batches, shape = self.trainer.num_training_batches, self.task.shape
+        for layer in self.modules():
+            if isinstance(layer, Standardize):
+                batches = islice(loader, UNSIZED_LOADER_BATCHES if n_batches == float("inf") else int(n_batches))
+                layer.fit(Batch.of(batch, len(shape)).x.flatten(0, -len(shape) - 1) for batch in batches)
 
     def calibrate(self, train: Windows) -> None:
         """Fit the input scaling. Pretraining may have done so on other data; each stage does it anew."""
         fit_scaling(self, train)
+
+    def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
+        return Batch.of(batch, len(self.task.shape))
 
     def training_step(self, batch: Batch) -> Tensor:
         return self._step("train", batch)
@@ -84,27 +123,33 @@ class StageModule(LightningModule, ABC):
 
     def _step(self, side: str, batch: Batch) -> Tensor:
         values = self.compiled_losses(batch) if self.compiled_losses and self.training else self.losses(batch)
-        self.means[side].add(values, batch.label.numel())
+        if (key := (side, *values)) not in self.means:
+            self.means[key] = Means(len(values)).to(values["loss"].device)
+        self.means[key].update([value.detach() for value in values.values()], batch.label.numel())
         return values["loss"]
 
-    def take_means(self, side: str) -> dict[str, float]:
-        """The epoch's means, named as in "val_loss". Those that no callback takes go to Lightning's logger."""
-        return {f"{side}_{name}": value for name, value in self.means[side].take().items()}
+    def log_means(self, side: str) -> None:
+        """The means since the last call, over all ranks, named as in "val_loss". This waits for the device."""
+        for key in [key for key in self.means if key[0] == side]:
+            for name, mean in zip(key[1:], self.means.pop(key).compute().cpu(), strict=True):
+                self.log(f"{side}_{name}", mean)
 
     def on_train_epoch_end(self) -> None:
-        self.log_dict(self.take_means("train"))
+        self.log_means("train")
 
     def on_validation_epoch_end(self) -> None:
-        self.log_dict(self.take_means("val"))
+        self.log_means("val")
 
     def on_test_epoch_end(self) -> None:
-        self.log_dict(self.take_means("test"))
+        self.log_means("test")
 
     def configure_optimizers(self) -> Any:
         fitting = self.fitting
         adam = torch.optim.AdamW if fitting.optimizer == "adamw" else torch.optim.Adam
         trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
         fused = self.device.type in ("cpu", "cuda")
+        with suppress(RuntimeError):  # there is no Trainer. Lightning cannot clip for a fused step in mixed precision
+            fused &= not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)
         optimizer = adam(trained, lr=fitting.lr, weight_decay=fitting.weight_decay, fused=fused)
         match fitting.lr_decay:
             case "cosine":
@@ -115,6 +160,10 @@ class StageModule(LightningModule, ABC):
                 return [optimizer], [lr_scheduler.StepLR(optimizer, fitting.lr_period, gamma=0.5)]
         return optimizer
 
+    def configure_gradient_clipping(self, optimizer: Any, *arguments: Any, **options: Any) -> None:
+        if not isinstance(optimizer, torch.optim.LBFGS):  # whose line search needs the true gradient
+            super().configure_gradient_clipping(optimizer, *arguments, **options)
+
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         """Warm-up scales the rate for one step at a time, so the schedule and a checkpoint know nothing of it."""
         scheduled = [group["lr"] for group in optimizer.param_groups]
@@ -124,6 +173,22 @@ class StageModule(LightningModule, ABC):
         super().optimizer_step(epoch, batch_idx, optimizer, optimizer_closure)
         for group, lr in zip(optimizer.param_groups, scheduled, strict=True):
             group["lr"] = lr
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint[checkpoints.KEY] = checkpoints.record(self)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: Any, map_location: Any = None, strict: bool | None = None, **options: Any
+    ) -> Self:
+        """Builds the module through its stage, unless you name the constructor's arguments."""
+        if options.keys() - {"weights_only"}:
+            return super().load_from_checkpoint(checkpoint_path, map_location, strict=strict, **options)
+        checkpoint = torch.load(checkpoint_path, map_location or "cpu", **{"weights_only": True} | options)
+        module = checkpoints.rebuild(checkpoint.get(checkpoints.KEY, []), cls)
+        module.on_load_checkpoint(checkpoint)
+        module.load_state_dict(checkpoint["state_dict"], strict=strict is not False)
+        return module.to(next(iter(checkpoint["state_dict"].values())).device)
 
 
 class Classifier(StageModule):

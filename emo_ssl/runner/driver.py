@@ -21,7 +21,7 @@ from emo_ssl.runner.forecast import cpu_seconds
 from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run
 from emo_ssl.runner.launchers.base import Launcher, Needs, Serial
 from emo_ssl.runner.output import FoldResult, claim
-from emo_ssl.training.sigterm import sigterm_as_interrupt
+from emo_ssl.training.callbacks import sigterm_as_interrupt
 
 Results = dict[str, Any]  # what results.json holds
 

@@ -99,7 +99,8 @@ class Experiment(TrainerSettings):
     @property
     def identity(self) -> str:
         """Equal for runs that compute the same thing from the same place."""
-        return digest({key: value for key, value in self if key not in INCIDENTAL})
+        unused = {key for key in ("trainer", "callbacks") if not getattr(self, key)}  # as in runs from before them
+        return digest({key: value for key, value in self if key not in INCIDENTAL | unused})
 
     @property
     def folder_name(self) -> str:

@@ -1,16 +1,15 @@
 """How long a run will take on this CPU, known within seconds although one full step may take minutes."""
 
 import time
-from copy import copy
 from itertools import takewhile
 
 import torch
 
-from emo_ssl.data.loader import TrainingLoader
+from emo_ssl.data.loader import Loader
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.runner.plan import Plan
-from emo_ssl.training.fitting import is_finished
+from emo_ssl.training.stage import is_finished
 
 LONG_ENOUGH_S = 0.5  # for one trial step to be believed
 
@@ -30,12 +29,11 @@ def cpu_seconds(plan: Plan) -> float:
     return total
 
 
-def _seconds_per_window(module: StageModule, train: TrainingLoader, precision: str) -> float:
+def _seconds_per_window(module: StageModule, train: Loader, precision: str) -> float:
     def seconds_for(size: int) -> float:
-        trial, started = copy(train), time.monotonic()
-        trial.steps = [index[:size]]
+        started = time.monotonic()
         with torch.autocast("cpu", enabled=precision == "bf16"):
-            loss = module.losses(next(iter(trial)))["loss"]
+            loss = module.losses(next(train.batches([index[:size]])))["loss"]
         loss.backward()
         return time.monotonic() - started
 

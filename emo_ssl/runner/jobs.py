@@ -27,12 +27,10 @@ from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.output import FoldFiles, FoldResult
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
-from emo_ssl.runner.trackers import Tracker, tracking
-from emo_ssl.runner.wandb_log import this_command
+from emo_ssl.runner.trackers import Tracker, this_command, tracking
 from emo_ssl.storage import exclusively, write_json
-from emo_ssl.training.fitting import is_finished
-from emo_ssl.training.fold import TrainedFold
-from emo_ssl.training.inspection import save_inspection
+from emo_ssl.training.fold import TrainedFold, save_inspection
+from emo_ssl.training.stage import is_finished
 
 # With the stages' keys, this code decides what a finished fold has written.
 _REPORTING_CODE = (Network, Card, save_inspection, prediction_table, fold_scores, training_majorities)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from emo_ssl.data.loader import Loader, TrainingLoader
+from emo_ssl.data.loader import Loader
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.errors import UserError
@@ -18,7 +18,7 @@ from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.run_data import Fold, RunData
 from emo_ssl.training.callbacks import Row
 from emo_ssl.training.fold import OutOfMemory, TrainedFold, train_fold
-from emo_ssl.training.stage_code import stage_code
+from emo_ssl.training.stage import stage_code
 from emo_ssl.training.transfer import inherit, require_unseen, stages_from
 
 
@@ -40,7 +40,7 @@ class Plan:
         source = self.data.source
         return source.task if source and isinstance(stage, Training) and stage.pretraining else self.data.dataset.task
 
-    def loaders(self, stage: Training, split: Split, seed: int) -> tuple[TrainingLoader, Loader | None]:
+    def loaders(self, stage: Training, split: Split, seed: int) -> tuple[Loader, Loader | None]:
         try:
             loaders = stage.loaders(split, seed, self.data.source[1:] if self.data.source else None)
             if 0 < (n_steps := len(loaders[0])) < self.experiment.n_ranks(stage):

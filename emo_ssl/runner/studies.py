@@ -194,7 +194,7 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
 def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
     """List each run's stages as done, to train, or shared with an earlier run; returns the counts of all."""
     from emo_ssl.runner.plan import Plan
-    from emo_ssl.training.fitting import is_finished
+    from emo_ssl.training.stage import is_finished
 
     totals: Counter[tuple[str, str]] = Counter()
     planned: set[Path] = set()

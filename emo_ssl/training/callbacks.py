@@ -1,16 +1,21 @@
-"""What makes a stage repeatable: seeded epochs, a history, the best epoch, and checkpoints."""
+"""What makes a stage repeatable: seeded epochs, a history, the best epoch and checkpoints; and its progress."""
 
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks import Checkpoint
+from lightning.pytorch.loggers.logger import DummyLogger
 
+from emo_ssl.console import draws_bars, duration, progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Fitting
 from emo_ssl.methods.modules import StageModule
@@ -18,6 +23,7 @@ from emo_ssl.storage import atomically
 
 Row = dict[str, float]
 CHECKPOINT_TIME_SHARE = 0.05
+LOG_LINE_EVERY_S = 60  # where output goes to a file, and no bar can be drawn
 
 
 def seed_torch(*numbers: int) -> None:
@@ -36,35 +42,62 @@ class SeedEachEpoch(Callback):
         seed_torch(self.seed, 1, trainer.current_epoch, trainer.global_rank)
 
 
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """SIGTERM ends a run the way Ctrl-C does, unless the process has a use for it, as a Slurm job has."""
+    is_free = _on_main_thread() and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    with ExitStack() as undo:
+        if is_free:
+            undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
+        yield
+
+
+class KeepSigterm(Callback):
+    """Undoes Lightning's handler, which would end a preempted job before submitit can requeue it."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        if _on_main_thread() and self.handler is not None:
+            signal.signal(signal.SIGTERM, self.handler)
+
+
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 class Position(NamedTuple):
     step: int
     n_steps: int
     steps_per_epoch: int
 
 
-class TellPosition(Callback):
-    def __init__(self, tell: Callable[[Position], None]) -> None:
-        self.tell = tell
-
-    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self._tell(trainer)
-
-    def on_train_batch_end(self, trainer: Trainer, *_: Any, **__: Any) -> None:
-        self._tell(trainer)
-
-    def _tell(self, trainer: Trainer) -> None:
-        per_epoch = int(trainer.num_training_batches)
-        self.tell(Position(trainer.global_step, (trainer.max_epochs or 0) * per_epoch, per_epoch))
+Tell = Callable[[Position | Row], None]
 
 
-class Epochs(Callback):
-    """Closes each epoch: records it, checks the loss, keeps the best weights, and stops or checkpoints."""
+class LatestValues(DummyLogger):
+    """The Trainer's logger. What a module or callback logs, such as a learning rate, joins the epoch's row."""
 
-    def __init__(self, stage: str, fitting: Fitting, checkpoint: Path, report: Callable[[Row], None]) -> None:
-        self.stage, self.fitting, self.checkpoint, self.report = stage, fitting, checkpoint, report
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: Row = {}
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:  # type: ignore[override]
+        self.values |= metrics
+
+
+class Epochs(Checkpoint):
+    """Closes each epoch: records it, checks the loss, keeps the best weights, and stops or checkpoints.
+
+    EPOCHS_REASON
+    """
+
+    def __init__(self, stage: str, fitting: Fitting, checkpoint: Path, tell: Tell) -> None:
+        self.stage, self.fitting, self.checkpoint, self.tell = stage, fitting, checkpoint, tell
+        self.logger = LatestValues()
         self.history: list[Row] = []
         self.best_weights: dict[str, torch.Tensor] | None = None
-        self._validation: Row = {}
         self._next_checkpoint = 0.0
 
     def state_dict(self) -> dict[str, Any]:
@@ -73,27 +106,36 @@ class Epochs(Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.history, self.best_weights = state["history"], state["best_weights"]
         for row in self.history:
-            self.report(row)
+            self.tell(row)
 
-    def on_validation_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, StageModule)
-        self._validation = module.take_means("val")
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.logger.values = {}
+        self._tell_position(trainer, 0)
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, StageModule)
-        logged = {name: float(value) for name, value in trainer.callback_metrics.items()}  # by the module's self.log
-        row = {"epoch": trainer.current_epoch} | self._validation | module.take_means("train") | logged
-        row |= module.diagnostics()
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, _: Any, __: Any, batch_idx: int) -> None:
+        self._tell_position(trainer, batch_idx + 1)
+
+    def _tell_position(self, trainer: Trainer, done: int) -> None:
+        per_epoch = int(trainer.num_training_batches)
+        self.tell(Position(trainer.current_epoch * per_epoch + done, (trainer.max_epochs or 0) * per_epoch, per_epoch))
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: StageModule) -> None:  # type: ignore[override]
+        module.log_means("val")  # in case the module's own hook is overridden
+
+    def on_train_epoch_end(self, trainer: Trainer, module: StageModule) -> None:  # type: ignore[override]
+        module.log_means("train")
+        logged = {name: float(value) for name, value in (self.logger.values | trainer.callback_metrics).items()}
+        row = logged | module.diagnostics() | {"epoch": trainer.current_epoch}
         self._require_finite(row)
         self.history.append(row)
-        self.report(row)
+        self.tell(row)
         # Few validation labels could favour a barely trained epoch by luck, so those of the warm-up do not compete.
         warmed_up = self.history[max(0, self.fitting.warmup_steps - 1) // int(trainer.num_training_batches) :]
         if warmed_up and "val_loss" in row:
             epochs_since_best = row["epoch"] - max(warmed_up, key=self._score)["epoch"]
             if epochs_since_best == 0:
                 self.best_weights = {name: value.to("cpu", copy=True) for name, value in module.state_dict().items()}
-            trainer.should_stop = epochs_since_best >= (self.fitting.patience or math.inf)
+            trainer.should_stop |= epochs_since_best >= (self.fitting.patience or math.inf)
         if not trainer.should_stop and row["epoch"] + 1 != trainer.max_epochs:
             self._save_if_due(trainer)
 
@@ -116,3 +158,36 @@ class Epochs(Callback):
             with atomically(self.checkpoint) if trainer.is_global_zero else nullcontext(self.checkpoint) as draft:
                 trainer.save_checkpoint(draft, weights_only=False)
             self._next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_TIME_SHARE
+
+
+class StageProgress:
+    """No Lightning callback, because the training that it follows may run in other processes."""
+
+    def __init__(self, stage: str) -> None:
+        self.label, self.bar, self.scores = f"  {stage}", ExitStack(), ""
+        self.step: int | None = None
+
+    def reach(self, position: Position) -> None:
+        now, step = time.monotonic(), position.step
+        if self.step is None:
+            self.step, self.first_step, self.started, self.last_line = step, step, now, now
+            if step:
+                say(f"{self.label}: continuing after epoch {step // position.steps_per_epoch}")
+            self.advance = self.bar.enter_context(progress(self.label, position.n_steps, step))
+        self.advance(step - self.step, detail=self.scores)
+        self.step = step
+        if now - self.last_line > LOG_LINE_EVERY_S and step > self.first_step and not draws_bars():
+            left = (now - self.started) / (step - self.first_step) * (position.n_steps - step)
+            parts = [f"{step / position.n_steps:.0%}", f"{duration(left)} left", self.scores]
+            say(f"{self.label}: {', '.join(filter(None, parts))}")
+            self.last_line = now
+
+    def end_epoch(self, row: Row) -> None:
+        shown = {"train_loss": "loss {:.3f}", "val_accuracy": "validation {:.1%}"}
+        self.scores = ", ".join(form.format(row[name]) for name, form in shown.items() if name in row)
+        self.epoch = row["epoch"] + 1
+
+    def close(self, *, finished: bool) -> None:
+        self.bar.close()
+        if finished:
+            say(f"{self.label}: {duration(time.monotonic() - self.started)}; epoch {self.epoch}: {self.scores}")

@@ -25,8 +25,7 @@ from torch import distributed
 
 from emo_ssl.data.store import Store
 from emo_ssl.errors import UserError
-
-Tell = Callable[[Any], None]
+from emo_ssl.training.callbacks import Tell
 
 
 class _Ended(NamedTuple):

@@ -1,8 +1,7 @@
-"""One fold: its stages in order, then predictions for its test windows."""
+"""One fold: its stages in order, and a sample of what the trained model makes of its windows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,10 +16,13 @@ from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network, task_after, transformed
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.methods.batched import is_out_of_memory
+from emo_ssl.storage import atomically
 from emo_ssl.training.callbacks import Row, seed_torch
-from emo_ssl.training.fitting import fit_stage
 from emo_ssl.training.settings import TrainerSettings
+from emo_ssl.training.stage import fit_stage
 from emo_ssl.training.transfer import inherit
+
+WINDOWS_PER_SIDE = {"train": 1500, "validation": 500, "test": 1000}  # that are kept for inspection
 
 
 class PretrainingData(NamedTuple):
@@ -67,19 +69,9 @@ def train_fold(
             module = stage.build(source.task if source and stage.pretraining else task, previous)
             if saved and position == 0:
                 inherit(module, saved, task)
+            data = stage.datamodule(split, seed, source[1:] if source else None)
             try:
-                history[stage.name] = fit_stage(
-                    stage.name,
-                    module,
-                    stage.loaders(split, seed, source[1:] if source else None),
-                    folder,
-                    device=device,
-                    precision=settings.precision,
-                    report=partial(report, stage.name),
-                    n_ranks=settings.n_ranks(stage),
-                    compile=settings.compile,
-                    data_on_device=settings.data_on_device,
-                )
+                history[stage.name] = fit_stage(stage, module, data, folder, settings, device, report)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     raise OutOfMemory(stage) from error
@@ -103,3 +95,23 @@ def _in_streams(windows: Windows, seed: int | None) -> Windows:
     trials = windows.store.trials
     rank = trials["number"].to_numpy() if seed is None else np.random.default_rng(seed).permutation(len(trials))
     return windows[np.lexsort((windows.start, rank[windows.trial], windows.code("session")))]
+
+
+def save_inspection(path: Path, model: Model, inputs: Split, *, embed: bool) -> None:
+    """What a report draws from without the data. Unless `embed`, only test windows are explained."""
+    rng = np.random.default_rng(0)
+    network, classes, parts = model.network, model.card.classes, []
+    for side in WINDOWS_PER_SIDE if embed else ["test"]:
+        windows = getattr(inputs, side).labelled()
+        sample = windows[np.sort(rng.permutation(len(windows))[: WINDOWS_PER_SIDE[side]])]
+        if len(sample):
+            table = sample.table().assign(side=side, label=np.array(classes)[sample.label])
+            text = {name: table[name].to_numpy(str) for name in ("side", "label", "subject", "session", "stimulus")}
+            embedding = (
+                {"embedding": network.embeddings(sample), **model.card.method.inspect(network, sample)} if embed else {}
+            )
+            parts.append(text | {"trial": table["trial"].to_numpy()} | embedding | network.explanations(sample))
+    if parts:
+        arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        with atomically(path) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, allow_pickle=False, **arrays)

@@ -6,7 +6,7 @@ from scipy import stats
 from emo_ssl import Model
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.nn.augmentations import blur_subjects
 from emo_ssl.readers.synthetic import Synthetic

@@ -12,7 +12,7 @@ from scipy.signal import butter, resample_poly, sosfiltfilt
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from emo_ssl.data.protocols import WindowSplit
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.pieces import between

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from tests.designs import design
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from emo_ssl.data.loader import TrainingLoader
+from emo_ssl.data.loader import EpochSampler, Loader
 from emo_ssl.data.samplers import Shuffled, StimulusGroups
 from emo_ssl.errors import UserError
 from tests.designs import RATE, design, designs, samples_of
@@ -43,15 +43,15 @@ def test_shuffled_batches_hold_every_window_once(n_windows, batch_size):
 
 
 def test_a_short_epoch_makes_several_whole_passes():
-    steps = TrainingLoader(design()[:20], Shuffled(batch_size=8), seed=0, min_steps=7).steps
+    steps = EpochSampler(design()[:20], Shuffled(batch_size=8), seed=0, min_steps=7).steps
     assert len(steps) == 9 and np.bincount(np.concatenate(steps)).tolist() == 20 * [3]
 
 
 def test_an_epoch_depends_on_its_seed_and_number_alone():
     def first_batch(seed, *epochs):
-        loader = TrainingLoader(design(), Shuffled(batch_size=16), seed)
+        loader = Loader(design(), EpochSampler(design(), Shuffled(batch_size=16), seed))
         for epoch in epochs:
-            loader.set_epoch(epoch)
+            loader.sampler.set_epoch(epoch)
         return next(iter(loader)).x.tolist()
 
     assert first_batch(0, 1, 2, 3) == first_batch(0, 3)

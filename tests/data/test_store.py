@@ -7,7 +7,7 @@ import pytest
 
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER

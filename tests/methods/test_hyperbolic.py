@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from emo_ssl.data import loader
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.runner.config import compose_experiment

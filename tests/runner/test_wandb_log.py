@@ -12,7 +12,7 @@ import pytest
 import wandb
 
 from emo_ssl.runner import trackers
-from emo_ssl.runner.wandb_log import this_command
+from emo_ssl.runner.trackers import this_command
 from tests.wandb_server import KEY, stand_in
 
 MANUAL = Path(__file__).parents[2] / "docs" / "wandb.md"

@@ -36,7 +36,7 @@ def edit(tmp_path, monkeypatch):
         ("readers.tables", "raise UserError(", 'raise UserError("Sorry. " + ', ""),
         ("dsp.pipeline", "Shorten the window", "Use a shorter window", ""),
         ("console", "refresh_per_second=2", "refresh_per_second=4", ""),
-        ("training.displays", "LOG_LINE_EVERY_S = 60", "LOG_LINE_EVERY_S = 30", ""),
+        ("training.callbacks", "LOG_LINE_EVERY_S = 60", "LOG_LINE_EVERY_S = 30", ""),
         ("methods.gscl.encoder", "The 17-layer", "A 17-layer", ""),
         ("methods.gscl.pretraining", "batch: Batch", 'batch: "Batch"', ""),
         ("methods.linear", "max_iter=300", "max_iter=30", ""),

@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from emo_ssl import Model
-from emo_ssl.data.gathering import gather
-from emo_ssl.data.loader import Batch
+from emo_ssl.data.loader import Batch, gather
 from emo_ssl.runner.plan import Plan
 from tests import layouts
 from tests.catalogue import METHODS, choices

@@ -7,14 +7,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from lightning import Trainer
+from lightning.pytorch.strategies import DDPStrategy
 
 from emo_ssl import UserError
-from emo_ssl.data.loader import TrainingLoader
-from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.methods.bsp_net.modules import BSPNetPretraining
+from emo_ssl.methods.gscl.modules import GSCLPretraining
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import seed_torch
-from emo_ssl.training.fitting import fit_stage
+from emo_ssl.training.settings import TrainerSettings
+from emo_ssl.training.stage import fit_stage
 from tests.platforms import needs_gloo
 
 CPU = torch.device("cpu")
@@ -47,10 +49,10 @@ def averaged_by_hand(module, loader, n_epochs):
             return (copies[rank] if len(sums) == 2 else deepcopy(copies[rank])).losses(batch)
 
     for epoch in range(n_epochs):
-        loader.set_epoch(epoch)
+        loader.sampler.set_epoch(epoch)
         batches = list(loader)
         for rank in (0, 1):
-            seed_torch(loader.seed, 1, epoch, rank)
+            seed_torch(loader.sampler.seed, 1, epoch, rank)
             generators[rank] = torch.get_rng_state()
         for pair in zip(batches[::2], batches[1::2], strict=False):
             sums.clear()
@@ -78,8 +80,8 @@ def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_wa
     expected = averaged_by_hand(deepcopy(module), plan.loaders(stage, split, 0)[0], n_epochs=2)
 
     def fit():
-        loaders, options = plan.loaders(stage, split, 0), {"device": CPU, "precision": "float32", "n_ranks": 2}
-        return fit_stage("pretrain", module, loaders, tmp_path / "stage", report=rows.append, **options)
+        data, folder = stage.datamodule(split), tmp_path / "stage"
+        return fit_stage(stage, module, data, folder, TrainerSettings(devices=2), CPU, lambda _, row: rows.append(row))
 
     with pytest.raises(UserError, match="was killed"):
         fit()
@@ -103,15 +105,29 @@ def test_a_run_on_two_devices_predicts_each_test_window_once(run, experiment):
     assert len(lines) == len(windows) == len(Plan(experiment(*settings)).folds[0].full_split.test)
 
 
-def test_ranks_get_equally_many_whole_groups(experiment):
-    train = Plan(experiment("method=gscl")).folds[0].full_split.train
-    loader = TrainingLoader(train, StimulusGroups(clips=4, subjects=4), seed=0)
-    shards = [loader.shard(rank, 3) for rank in range(3)]
-    for each in (loader, *shards):
-        each.set_epoch(1)
-    assert {len(shard) for shard in shards} == {len(loader) // 3} and len(loader) % 3
-    dealt = [step for turn in zip(*(shard.steps for shard in shards), strict=True) for step in turn]
-    np.testing.assert_array_equal(dealt, loader.steps[: len(dealt)])
+class Witness(GSCLPretraining):
+    def on_train_batch_start(self, batch, batch_idx):
+        torch.save(batch.x, self.folder / f"epoch{self.current_epoch}_step{batch_idx}_rank{self.global_rank}.pt")
+
+
+@needs_gloo
+@pytest.mark.filterwarnings("ignore")
+def test_a_plain_trainer_deals_whole_groups_to_its_ranks(experiment, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    plan = Plan(experiment("method=gscl", "method.pretrain.max_steps=5", "method.pretrain.clips=2"))
+    stage, split = replace(plan.stages[0], module=Witness), plan.folds[0].full_split
+    module = stage.build(plan.data.dataset.task)
+    module.folder = tmp_path
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    strategy = DDPStrategy(start_method="spawn", find_unused_parameters=True)
+    Trainer(accelerator="cpu", devices=2, strategy=strategy, max_epochs=2, **quiet).fit(module, *stage.loaders(split))
+
+    alone = stage.loaders(split)[0]
+    assert len(alone) == 5 and len(list(tmp_path.glob("epoch*.pt"))) == 2 * 4  # the odd one out is skipped
+    for epoch in range(2):
+        alone.sampler.set_epoch(epoch)
+        for number, batch in enumerate(list(alone)[:4]):
+            assert torch.equal(batch.x, torch.load(tmp_path / f"epoch{epoch}_step{number // 2}_rank{number % 2}.pt"))
 
 
 def test_a_store_travels_as_its_path(experiment):

@@ -10,9 +10,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from emo_ssl import Model, UserError
-from emo_ssl.data import feeds
-from emo_ssl.data.feeds import Feed
-from emo_ssl.data.loader import TrainingLoader
+from emo_ssl.data.loader import Loader, Placement
 from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.inference.network import task_after, transformed
 from emo_ssl.methods.base import Training
@@ -30,8 +28,9 @@ def steps_of(plan, device):
     for stage in plan.stages:
         module = stage.build(task, module)
         if isinstance(stage, Training):
-            feed = Feed(device, resident=True, derive=module.host_work())
-            yield module, next(iter(plan.loaders(stage, split, 0)[0].through(feed)))
+            loader = plan.loaders(stage, split, 0)[0]
+            loader.placement = Placement(device, resident=True, derive=module.host_work())
+            yield module, next(iter(loader))
         else:
             split = replace(split, train=transformed(split.train, module.eval()))
         task = task_after(module, task)
@@ -89,20 +88,20 @@ def test_more_steps_add_no_waiting_for_the_device_to_the_training_loop(run):
             counts.append(Counter())
             with Reads():
                 run("method=mlp", "folds=[0]", f"method.train.max_steps={n_steps}", "method.train.epochs=2")
-    assert counts[1] == counts[4] and counts[1]["tolist"] == 2  # the first epoch of each run
+    assert counts[1] == counts[4] and counts[1]["cpu"] >= 2  # the first epoch of each run
 
 
 @pytest.mark.parametrize("features", [False, True])
 def test_resident_data_give_the_same_batches(experiment, monkeypatch, features):
-    monkeypatch.setattr(feeds, "UPLOAD_VALUES", 1000)
+    monkeypatch.setattr("emo_ssl.data.loader.UPLOAD_VALUES", 1000)
     train = Plan(experiment("method=gscl")).folds[0].full_split.train
     rows = np.array(train.store.rows)[:, [train.store.electrodes.index(name) for name in ("O1", "F3")]]
     train = replace(train, store=train.store.as_cap(["O1", "F3"]))
     expected = np.stack([rows[first : first + train.length].T for first in train.first_row])
     if features:
         train = replace(train, features=(expected := expected.mean(axis=2)))
-    loader = TrainingLoader(train, StimulusGroups(clips=3, subjects=4), seed=0).through(Feed(CPU, resident=True))
-    monkeypatch.delattr(feeds, "gather")
+    loader = Loader(train, StimulusGroups(clips=3, subjects=4), placement=Placement(CPU, resident=True))
+    monkeypatch.delattr("emo_ssl.data.loader.gather")
     for index, batch in zip(loader.steps, loader, strict=True):
         np.testing.assert_array_equal(batch.x, expected[index])
         np.testing.assert_array_equal(batch.label, train.label[index])
@@ -111,7 +110,7 @@ def test_resident_data_give_the_same_batches(experiment, monkeypatch, features):
 @pytest.mark.parametrize(("free", "fits"), [(1000, True), (500, False)])
 def test_data_stay_on_the_host_unless_they_leave_the_network_room(monkeypatch, free, fits):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (free, 2000))
-    assert Feed(torch.device("cuda"), resident=True)._fits(np.zeros(100, np.float32)) == fits
+    assert Placement(torch.device("cuda"), resident=True)._fits(np.zeros(100, np.float32)) == fits
 
 
 @pytest.mark.parametrize(

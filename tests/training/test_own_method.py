@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 
 from emo_ssl import Model, UserError, run_experiment
 from emo_ssl.runner.plan import Plan
-from emo_ssl.training.stage_code import LOOP_VERSION
+from emo_ssl.training.stage import LOOP_VERSION
 from tests.own_method import OwnMethod
 
 # By LOOP_VERSION: each stage's epochs and last training loss, and the spread of one class's probability.

@@ -6,14 +6,16 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from emo_ssl.data.loader import Loader, TrainingLoader
+from emo_ssl.data.datamodules import SplitDataModule
 from emo_ssl.data.samplers import Shuffled
+from emo_ssl.data.split import Split
 from emo_ssl.methods.base import Fitting, Supervised, Training
 from emo_ssl.methods.linear import LogisticRegression
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.plan import Plan
-from emo_ssl.training.fitting import WEIGHTS, fit_stage
+from emo_ssl.training.settings import TrainerSettings
+from emo_ssl.training.stage import WEIGHTS, fit_stage
 from tests.catalogue import METHODS
 
 
@@ -39,10 +41,13 @@ def train(experiment, tmp_path):
 
     def fit(settings, validation):
         module = Slope(dataset.task, settings)
-        batches = TrainingLoader(windows, Shuffled(batch_size=2), seed=0, min_steps=settings.min_steps)
-        loaders = batches, None if validation is None else Loader(windows[:validation])
-        options = {"device": torch.device("cpu"), "precision": "float32", "report": lambda _: None}
-        fit_stage("slope", module, loaders, tmp_path / "stage", **options)
+        stage = Training(module=Slope, settings=settings, sampler=Shuffled(batch_size=2))
+        data = SplitDataModule(
+            Split(windows, windows[: validation or 0], windows[:0], ()),
+            stage.sampler,
+            step_limits=(settings.min_steps, None),
+        )
+        fit_stage(stage, module, data, tmp_path / "stage", TrainerSettings(), torch.device("cpu"), lambda *_: None)
         return torch.tensor(module.visited, dtype=torch.float64).diff().tolist()
 
     return fit
@@ -50,7 +55,7 @@ def train(experiment, tmp_path):
 
 @pytest.mark.parametrize(
     ("epochs", "monitor", "validation", "trained"),
-    [(9, "loss", None, 8), (9, "loss", 0, 8), (9, "epoch", 2, 8), (9, "loss", 2, 9), (8, "loss", None, 8)],
+    [(9, "loss", None, 8), (9, "epoch", 2, 8), (9, "loss", 2, 9), (8, "loss", None, 8)],
 )
 def test_only_validation_may_keep_weights_from_just_after_a_restart(train, epochs, monitor, validation, trained):
     rates = train(Fitting(epochs=epochs, monitor=monitor, lr=1, lr_decay="cosine_restarts", lr_period=4), validation)

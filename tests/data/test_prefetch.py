@@ -2,7 +2,7 @@ from threading import Event
 
 import pytest
 
-from emo_ssl.data.ahead import BYTES_AHEAD, THREADS, map_ahead
+from emo_ssl.data.prefetch import BYTES_AHEAD, THREADS, map_ahead
 
 
 def test_results_keep_their_order_when_a_later_item_finishes_first():

@@ -1,0 +1,137 @@
+"""Training one stage unless the cache already holds it, and the code that enters its key there."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import torch
+from safetensors import safe_open
+from xxhash import xxh3_64_hexdigest
+
+from emo_ssl.console import say
+from emo_ssl.data.datamodules import SplitDataModule
+from emo_ssl.fingerprint import PACKAGE, code_digest
+from emo_ssl.inference.network import serialize
+from emo_ssl.methods.backbone import Backbone
+from emo_ssl.methods.base import Stage, Training
+from emo_ssl.methods.modules import StageModule
+from emo_ssl.settings import Settings
+from emo_ssl.storage import exclusively, write_file
+from emo_ssl.training.callbacks import Position, Row, StageProgress, Tell
+from emo_ssl.training.ddp import run_in_ranks
+from emo_ssl.training.settings import TrainerSettings
+from emo_ssl.training.trainer import fit
+
+WEIGHTS, CHECKSUM, CHECKPOINT = "weights.safetensors", "weights.xxh3", "checkpoint.ckpt"
+# The loop that all methods share is edited often, and seldom with any effect on weights. So a number stands for it.
+# Raise it when a change does alter them; tests/training/test_own_method.py pins results to notice that.
+LOOP_VERSION = 1
+_LOOP = (
+    *("cli", "inference", "readers", "recipes", "reporting", "runner", "settings", "training", "methods.checkpoints"),
+    *(f"data.{name}" for name in ("datamodules", "loader", "prefetch", "protocols", "task", "windows")),
+)
+
+
+def stage_code(stage: Stage) -> str:
+    """A digest of the stage's module, samplers and settings classes, and of all that they use outside the loop."""
+    return f"{LOOP_VERSION}-{code_digest(*_classes_in(vars(stage)), skip=tuple(f'{PACKAGE}.{name}' for name in _LOOP))}"
+
+
+def _classes_in(value: Any) -> Iterator[type]:
+    match value:
+        case type():
+            yield value
+        case Settings():
+            yield from (type(value), value.network_class()) if isinstance(value, Backbone) else [type(value)]
+            yield from _classes_in(dict(value))
+        case Mapping():
+            yield from _classes_in(list(value.values()))
+        case list() | tuple():
+            for item in value:
+                yield from _classes_in(item)
+
+
+def is_finished(folder: Path) -> bool:
+    return (folder / WEIGHTS).exists()
+
+
+def fit_stage(
+    stage: Training,
+    module: StageModule,
+    data: SplitDataModule,
+    folder: Path,
+    settings: TrainerSettings,
+    device: torch.device,
+    report: Callable[[str, Row], None],
+) -> list[Row]:
+    """Leave `module` with the stage's final weights, and return one row per epoch, each also reported."""
+    display = StageProgress(stage.name)
+
+    def tell(news: Position | Row) -> None:
+        if isinstance(news, Position):
+            display.reach(news)
+        else:
+            report(stage.name, news)
+            display.end_epoch(news)
+
+    def train(tell: Tell, rank: int = 0) -> list[Row]:
+        history = fit(stage, module, data, folder / CHECKPOINT, settings, device, tell)
+        if rank == 0:
+            _save(module, history, folder)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+        return history
+
+    with exclusively(folder / "lock", f"running the same {stage.name} stage"):
+        _discard_damaged(stage.name, folder)
+        if is_finished(folder):
+            say(f"  {stage.name}: already trained")
+            for row in (history := _restore(module, folder)):
+                report(stage.name, row)
+            return history
+        if not module.fitting.epochs:
+            module.calibrate(data.split.train)
+            _save(module, [], folder)
+            return []
+        try:
+            if (n_ranks := settings.n_ranks(stage)) == 1:
+                return train(tell)
+            module.cpu()  # so that no rank unpickles it onto another's GPU
+            run_in_ranks(train, tell, n_ranks, device, scratch_dir=folder / "ranks")
+            return _restore(module, folder)
+        finally:
+            display.close(finished=is_finished(folder))
+
+
+def _save(module: StageModule, history: list[Row], folder: Path) -> None:
+    content = serialize(module, {"history": json.dumps(history)})
+    write_file(folder / CHECKSUM, xxh3_64_hexdigest(content).encode())  # first: the weights mark the stage as finished
+    write_file(folder / WEIGHTS, content)
+
+
+def _restore(module: StageModule, folder: Path) -> list[Row]:
+    with safe_open(folder / WEIGHTS, "pt") as saved:
+        module.load_state_dict({name: saved.get_tensor(name) for name in saved.keys()})  # noqa: SIM118
+        return json.loads(saved.metadata()["history"])
+
+
+def _discard_damaged(name: str, folder: Path) -> None:
+    for path, is_intact in ((folder / WEIGHTS, _matches_checksum), (folder / CHECKPOINT, _is_whole_zip)):
+        if path.exists() and not is_intact(path):
+            say(f"  {name}: its cached {path.name} is damaged, so it is trained again", style="yellow")
+            path.unlink()
+
+
+def _matches_checksum(weights: Path) -> bool:
+    checksum = weights.with_name(CHECKSUM)
+    return checksum.exists() and checksum.read_bytes() == xxh3_64_hexdigest(weights.read_bytes()).encode()
+
+
+def _is_whole_zip(checkpoint: Path) -> bool:
+    """torch.save writes a checksum for each tensor, which torch.load does not check."""
+    try:
+        with ZipFile(checkpoint) as archive:
+            return archive.testzip() is None
+    except Exception:  # zipfile raises many types on arbitrary bytes
+        return False
