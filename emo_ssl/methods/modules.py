@@ -27,8 +27,8 @@ from emo_ssl.nn.layers import mlp
 UNSIZED_LOADER_BATCHES = 1000  # fit the input scaling where a loader has no length, and so may never end
 
 
-class Means(Metric):
-    """An epoch's means of several scalars at once, kept on the device.
+class Sums(Metric):
+    """An epoch's sums of several scalars at once, kept on the device.
 
     MEANS_REASON
     """
@@ -45,7 +45,7 @@ class Means(Metric):
         self.totals.add_(torch.stack([*scalars, scalars[0].new_ones(())]), alpha=n_windows)
 
     def compute(self) -> Tensor:
-        return self.totals[:-1] / self.totals[-1]
+        return self.totals
 
 
 class StageModule(LightningModule, ABC):
@@ -54,7 +54,7 @@ class StageModule(LightningModule, ABC):
     def __init__(self, task: Task, previous: nn.Module | None, settings: Fitting) -> None:
         super().__init__()
         self.task, self.fitting = task, settings
-        self.means: dict[tuple[str, ...], Means] = {}  # by the side, and the names that its steps gave
+        self.sums: dict[tuple[str, ...], Sums] = {}  # by the side, and the names that its steps gave
         self.compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
     @abstractmethod
@@ -96,7 +96,8 @@ class StageModule(LightningModule, ABC):
     def on_train_start(self) -> None:
         loader: Any = self.trainer.train_dataloader
         if isinstance(loader, Loader):
-            return self.calibrate(loader.windows)
+            self.calibrate(loader.windows)
+            return
         loader = copy(loader)
         loader._iterator = None  # persistent workers would share it with the epoch that has already begun
         n_batches, shape = self.trainer.num_training_batches, self.task.shape
@@ -123,16 +124,21 @@ class StageModule(LightningModule, ABC):
 
     def _step(self, side: str, batch: Batch) -> Tensor:
         values = self.compiled_losses(batch) if self.compiled_losses and self.training else self.losses(batch)
-        if (key := (side, *values)) not in self.means:
-            self.means[key] = Means(len(values)).to(values["loss"].device)
-        self.means[key].update([value.detach() for value in values.values()], batch.label.numel())
+        if (key := (side, *values)) not in self.sums:
+            self.sums[key] = Sums(len(values)).to(values["loss"].device)
+        self.sums[key].update([value.detach() for value in values.values()], batch.label.numel())
         return values["loss"]
 
     def log_means(self, side: str) -> None:
         """The means since the last call, over all ranks, named as in "val_loss". This waits for the device."""
-        for key in [key for key in self.means if key[0] == side]:
-            for name, mean in zip(key[1:], self.means.pop(key).compute().cpu(), strict=True):
-                self.log(f"{side}_{name}", mean)
+        sums: dict[str, tuple[float, float]] = {}
+        for key in [key for key in self.sums if key[0] == side]:
+            *totals, n_windows = self.sums.pop(key).compute().tolist()
+            for name, total in zip(key[1:], totals, strict=True):
+                before = sums.get(name, (0, 0))
+                sums[name] = before[0] + total, before[1] + n_windows
+        for name, (total, n_windows) in sums.items():
+            self.log(f"{side}_{name}", total / n_windows, sync_dist=True)
 
     def on_train_epoch_end(self) -> None:
         self.log_means("train")

@@ -83,7 +83,7 @@ class LatestValues(DummyLogger):
         super().__init__()
         self.values: Row = {}
 
-    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:  # type: ignore[override]
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         self.values |= metrics
 
 

@@ -52,13 +52,16 @@ def _without_nulls(entries: Any) -> Any:
     return {key: value for key, value in entries.items() if value is not None} if isinstance(entries, dict) else entries
 
 
+Entries = Annotated[dict[str, Any], BeforeValidator(_without_nulls)]
+
+
 class TrainerSettings(Settings):
     precision: Literal["float32", "bf16"] = "float32"
     devices: PositiveInt = 1  # that share a pretraining, which multiplies its batch and so changes its weights
     compile: bool = False
     data_on_device: bool = True
-    trainer: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = {}
-    callbacks: Annotated[dict[str, Any], BeforeValidator(_without_nulls)] = {}  # by any name, or as a list
+    trainer: Entries = Field(default_factory=dict)
+    callbacks: Entries = Field(default_factory=dict)  # by any name, or as a list
 
     @field_validator("trainer")
     @classmethod
@@ -81,7 +84,7 @@ class TrainerSettings(Settings):
 
     def key_for(self, stage: Stage) -> list[Any]:
         """Those of these settings that decide the stage's weights."""
-        key = [self.precision, self.n_ranks(stage)]
+        key: list[Any] = [self.precision, self.n_ranks(stage)]
         if isinstance(stage, Training) and (self.trainer or self.callbacks):
             own = [type(each) for each in self.new_callbacks() if not type(each).__module__.startswith("lightning.")]
             key += [self.trainer, list(self.callbacks.values()), code_digest(*own)]

@@ -88,7 +88,7 @@ def test_more_steps_add_no_waiting_for_the_device_to_the_training_loop(run):
             counts.append(Counter())
             with Reads():
                 run("method=mlp", "folds=[0]", f"method.train.max_steps={n_steps}", "method.train.epochs=2")
-    assert counts[1] == counts[4] and counts[1]["cpu"] >= 2  # the first epoch of each run
+    assert counts[1] == counts[4] and counts[1]["tolist"] == 2  # the first epoch of each run
 
 
 @pytest.mark.parametrize("features", [False, True])

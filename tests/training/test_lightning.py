@@ -140,9 +140,8 @@ def test_they_enter_the_key_and_the_identity(experiment):
     timer = f"+callbacks.a._target_={__name__}.GradientNorm"
     changes = [], ["+trainer.gradient_clip_val=1"], ["trainer.gradient_clip_val=2"], [timer]
     plans = [Plan(experiment(*ONE_FOLD, *change)) for change in changes]
-    assert (
-        len({plan.keys(plan.folds[0])[0] for plan in plans}) == len({plan.experiment.identity for plan in plans}) == 4
-    )
+    assert len({plan.keys(plan.folds[0])[0] for plan in plans}) == 4
+    assert len({plan.experiment.identity for plan in plans}) == 4
 
 
 def test_each_argument_of_the_trainer_is_passed_on_or_refused_with_a_reason():
