@@ -90,7 +90,9 @@ class LatestValues(DummyLogger):
 class Epochs(Checkpoint):
     """Closes each epoch: records it, checks the loss, keeps the best weights, and stops or checkpoints.
 
-    EPOCHS_REASON
+    Lightning's EarlyStopping and ModelCheckpoint watch one number from the first epoch on. Here the loss breaks ties in
+    accuracy, and the warm-up does not compete. Two ModelCheckpoints, for the best and the last epoch, also added 6 % to
+    the CPU time of mlp at budget=quick, and a timed one saves within an epoch, from where resuming is not exact.
     """
 
     def __init__(self, stage: str, fitting: Fitting, checkpoint: Path, tell: Tell) -> None:
