@@ -12,9 +12,9 @@ from pydantic import PositiveInt
 from emo_ssl.data.samplers import InOrder, Sampler, Shuffled, StimulusGroups
 from emo_ssl.errors import UserError
 from emo_ssl.methods.backbone import Backbone
+from emo_ssl.methods.checkpoints import remembering
 from emo_ssl.methods.fitting import Fitting, Supervised, Unsupervised, WithHead
 from emo_ssl.settings import Component
-from emo_ssl.methods.checkpoints import remembering
 
 if TYPE_CHECKING:
     import numpy as np

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from emo_ssl.data.gathering import gather
+from emo_ssl.data.loader import gather
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.entropy import lds_filter
