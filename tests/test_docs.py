@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -29,12 +30,30 @@ def test_one_batch_goes_from_file_to_loss(tmp_path, monkeypatch):
     assert run_examples("one-batch.md")["loss"].isfinite()
 
 
-def test_a_method_and_a_dataset_come_from_outside_the_package(tmp_path):
-    page = (ROOT / "docs/extending.md").read_text("utf-8")
+def written_out(name, folder):
+    """Save the files that a page shows. Returns them, and the arguments of its commands that use them."""
+    page = (ROOT / "docs" / name).read_text("utf-8")
     files = dict(re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL))
-    for name, text in files.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    for path, text in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(text)
+    return files, [shlex.split(line) for line in re.findall(r"^    python (.*--config-dir.*)", page, re.MULTILINE)]
+
+
+def test_an_objective_and_a_backbone_come_from_outside_the_package(tmp_path):
+    files, (sweep, *_) = written_out("extending.md", tmp_path)
+    assert (files["barlow.py"] + files["conf/method/barlow_twins.yaml"]).count("\n") <= 30
+    written_out("backbones.md", tmp_path)
+    small = ["backbone=tiny_cnn", "budget=smoke", "data.n_subjects=8", "data.seconds=2", "folds=[0]", "logger=none"]
+    done = subprocess.run([sys.executable, *sweep, *small], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    for method in ("barlow_twins", "gscl"):
+        (weights,) = map(load_file, tmp_path.glob(f"runs/{method}_*/models/*/weights.safetensors"))
+        assert weights["classifier.encoder.backbone.0.weight"].shape == (32, 14, 15)
+
+
+def test_a_method_and_a_dataset_come_from_outside_the_package(tmp_path):
+    files, (_, method_command, data_command) = written_out("extending.md", tmp_path)
     assert (files["log_power.py"] + files["conf/method/log_power.yaml"]).count("\n") < 60
 
     (tmp_path / "recordings").mkdir()
@@ -42,7 +61,6 @@ def test_a_method_and_a_dataset_come_from_outside_the_package(tmp_path):
         eeg = np.random.default_rng(subject).normal(0, 10, (4, 4, 5000))
         eeg[::2, 0] *= 2
         np.savez(tmp_path / "recordings" / f"p{subject}", eeg=eeg, emotion=2 * ["joy", "fear"])
-    method_command, data_command = (shlex.split(line) for line in re.findall(r"^    python (.*)", page, re.MULTILINE))
     both = [sys.executable, *method_command, data_command[-1], "folds=[0]", "logger=none"]
     done = subprocess.run(both, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr

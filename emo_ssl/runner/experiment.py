@@ -54,22 +54,22 @@ class Experiment(TrainerSettings):
     output_dir: Folder | None = None
     cache_dir: Folder = Path("cache")
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _give_the_method_its_backbone(cls, values: Any) -> Any:
+    def _give_the_method_its_backbone(cls, values: Any, validate: Any) -> Any:
         """A saved model keeps its method's settings, and so must find the backbone among them."""
         if not isinstance(values, dict) or "backbone" not in values:
-            return values
-        values, method = dict(values), Method.model_validate(values["method"])
-        if not isinstance(method, BackboneMethod):
+            return validate(values)
+        given, values = values["backbone"], {key: value for key, value in values.items() if key != "backbone"}
+        if not isinstance(method := validate(values).method, BackboneMethod):
             raise ValueError(
                 f"{method.name()} has no encoder to swap. Leave backbone= out, or choose a method that pretrains."
             )
-        if not isinstance(given := values.pop("backbone"), dict) or TARGET not in given:
+        if not isinstance(given, dict) or TARGET not in given:
             raise ValueError(f"backbone needs {TARGET}, the path of a class that extends torch.nn.Module.")
         arguments = {key: value for key, value in given.items() if key not in (TARGET, "scaling")}
         backbone = {"network": given[TARGET], "scaling": given.get("scaling"), "arguments": arguments}
-        return values | {"method": plain(method) | {"backbone": backbone}}
+        return validate(values | {"method": plain(method) | {"backbone": backbone}})
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
