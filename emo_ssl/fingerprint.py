@@ -230,6 +230,12 @@ def _places(package: str) -> list[str]:
     return [] if spec is None else list(spec.submodule_search_locations or filter(None, [spec.origin]))
 
 
+def is_from_a_library(cls: type) -> bool:
+    """Its code is no part of a key. Reading all that torch's classes use would take minutes."""
+    package = cls.__module__.partition(".")[0]
+    return package != PACKAGE and bool(_places(package)) and not _is_users_own(package)
+
+
 def _is_users_own(package: str) -> bool:
     """All but the standard library and what was installed from an index."""
     libraries = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]

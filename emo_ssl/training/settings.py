@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, field_validator
 
 from emo_ssl.errors import UserError
-from emo_ssl.fingerprint import code_digest
+from emo_ssl.fingerprint import code_digest, is_from_a_library
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.settings import TARGET, Settings
 
@@ -86,7 +86,7 @@ class TrainerSettings(Settings):
         """Those of these settings that decide the stage's weights."""
         key: list[Any] = [self.precision, self.n_ranks(stage)]
         if isinstance(stage, Training) and (self.trainer or self.callbacks):
-            own = [type(each) for each in self.new_callbacks() if not type(each).__module__.startswith("lightning.")]
+            own = [type(each) for each in self.new_callbacks() if not is_from_a_library(type(each))]
             key += [self.trainer, list(self.callbacks.values()), code_digest(*own)]
         return key
 

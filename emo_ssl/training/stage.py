@@ -12,7 +12,7 @@ from xxhash import xxh3_64_hexdigest
 
 from emo_ssl.console import say
 from emo_ssl.data.datamodules import SplitDataModule
-from emo_ssl.fingerprint import PACKAGE, code_digest
+from emo_ssl.fingerprint import PACKAGE, code_digest, is_from_a_library
 from emo_ssl.inference.network import serialize
 from emo_ssl.methods.backbone import Backbone
 from emo_ssl.methods.base import Stage, Training
@@ -44,7 +44,9 @@ def _classes_in(value: Any) -> Iterator[type]:
         case type():
             yield value
         case Settings():
-            yield from (type(value), value.network_class()) if isinstance(value, Backbone) else [type(value)]
+            yield type(value)
+            if isinstance(value, Backbone) and not is_from_a_library(network := value.network_class()):
+                yield network
             yield from _classes_in(dict(value))
         case Mapping():
             yield from _classes_in(list(value.values()))
