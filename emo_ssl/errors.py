@@ -11,6 +11,10 @@ class UserError(Exception):
     """Bad input or settings. The message gives the cause and the remedy; commands print it bare."""
 
 
+def missing_extra(needed_by: object, extra: str) -> UserError:
+    return UserError(f"{needed_by} needs the extra '{extra}': in emo_ssl's folder, run pip install \".[{extra}]\"")
+
+
 def did_you_mean(typed: object, valid: Iterable[object], *, list_all: bool = True) -> str:
     """Name the valid choices, and first the one that `typed` is a slip for, if there is one."""
     choices = sorted({str(choice) for choice in valid})

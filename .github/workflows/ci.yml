@@ -46,6 +46,19 @@ jobs:
         env:
           OMP_NUM_THREADS: "1"
 
+  braindecode:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.11"
+      # braindecode imports torchaudio, whose build on PyPI loads only beside PyPI's torch.
+      - run: pip install torch==2.14.1 --editable '.[dev,braindecode]'
+      - run: python -c "import braindecode"  # or the tests would skip
+      - run: OMP_NUM_THREADS=1 pytest --quiet --numprocesses auto -k "braindecode or tsception or conformer"
+
   lowest-versions:
     runs-on: ubuntu-latest
     timeout-minutes: 60

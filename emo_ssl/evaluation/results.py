@@ -119,6 +119,7 @@ class Disclosure(_Part):
     prediction_uses: str
     pretraining_labels: str
     extra_labels: bool
+    external_weights: str | None = None
     stimuli_shared: bool
     stimulus_fixes_label: bool
     synthetic: bool

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -107,8 +107,7 @@ class Model:
                 saved["method"][TARGET] = re.sub(*_MOVED_METHODS, saved["method"][TARGET])
             card = Card.model_validate(saved)
             stages = card.method.stages_with(card.alignment)
-            # The saved weights are final, so no stage hands its encoder on.
-            stages = [replace(stage, takes_encoder=False) if isinstance(stage, Training) else stage for stage in stages]
+            stages = [stage.for_saved_weights() if isinstance(stage, Training) else stage for stage in stages]
             network = Network.untrained(stages, card.task)
             state = safetensors.load(weights)
             network.load_state_dict(_renamed(state, network.state_dict().keys()) if version < 3 else state)

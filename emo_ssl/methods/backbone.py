@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from emo_ssl.data.task import Task
 from emo_ssl.errors import UserError
+from emo_ssl.methods.pretrained import Weights
 from emo_ssl.settings import Settings
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Backbone(Settings):
     arguments: dict[str, Any] = {}  # noqa: RUF012
     # Of each electrode, by the training set. "centred" removes each window's mean first, and is the default.
     scaling: Literal["centred", "zscore", "none"] | None = None
+    weights: Weights | None = None  # trained elsewhere; the network starts from them
 
     def network_class(self) -> type[nn.Module]:
         from torch import nn
@@ -45,12 +47,15 @@ class Backbone(Settings):
         from emo_ssl.methods.layers import Encoder
 
         try:
-            return Encoder(self._network(task), task.shape, self.scaling or "centred")
+            encoder = Encoder(self._network(task), task.shape, self.scaling or "centred")
         except (TypeError, ValueError, RuntimeError, IndexError, AssertionError) as error:
             raise UserError(
                 f"The backbone {self.network} cannot take windows of {task.shape[0]} electrodes by {task.shape[1]} "
                 f"samples ({str(error).partition(chr(10))[0]}). Check its settings and preprocessing.window_s."
             ) from error
+        if self.weights:
+            self.weights.load_into(encoder.backbone)
+        return encoder
 
     def _network(self, task: Task, *, per_electrode: bool = False) -> nn.Module:
         """Its constructor gets those facts about the data for which it has a parameter."""

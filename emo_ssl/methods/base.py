@@ -5,9 +5,9 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from emo_ssl.data.samplers import InOrder, Sampler, Shuffled, StimulusGroups
 from emo_ssl.errors import UserError
@@ -53,6 +53,16 @@ class Training:
     aligns_stimuli: bool = False  # sees labels through the stimuli, wherever those fix the label
     adapts: bool = False  # its batches carry unlabelled test windows
     takes_encoder: bool = False  # its module's `encoder` starts from the previous stage's
+
+    def without_epochs(self) -> Training:
+        """Builds its module and trains nothing, and so asks nothing of the data."""
+        untrained = self.settings.model_copy(update={"epochs": 0})
+        return replace(self, settings=untrained, sampler=InOrder(batch_size=2**31), validates=False)
+
+    def for_saved_weights(self) -> Training:
+        """Those are final, so it takes none from the stage before or from elsewhere."""
+        backbone = self.backbone and self.backbone.model_copy(update={"weights": None})
+        return replace(self, takes_encoder=False, backbone=backbone)
 
     def narrow(self, task: Task) -> Task:
         """The task as this stage may know it."""
@@ -206,6 +216,15 @@ class BackboneMethod(PretrainedMethod):
     """A pretrained method whose encoder `backbone=` swaps. Both its stages take `chosen_backbone()`."""
 
     backbone: Backbone | None = None
+
+    @model_validator(mode="after")
+    def _random_means_random(self) -> Self:
+        if self.backbone and self.backbone.weights and self.training in ("scratch", "random_probe"):
+            raise ValueError(
+                f"training={self.training} means random weights, so leave backbone.pretrained out. To use the "
+                "pretrained weights with no further pretraining, set method.pretrain.epochs=0 instead."
+            )
+        return self
 
     @abstractmethod
     def own_backbone(self) -> Backbone:

@@ -152,7 +152,12 @@ class StageModule(LightningModule, ABC):
     def configure_optimizers(self) -> Any:
         fitting = self.fitting
         adam = torch.optim.AdamW if fitting.optimizer == "adamw" else torch.optim.Adam
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        pretrained: list[Any] = [part for part in self.modules() if hasattr(part, "max_lr")]
+        limits = {parameter: part.max_lr for part in pretrained for parameter in part.parameters()}
+        by_rate: dict[float, list[Tensor]] = {fitting.lr: []}
+        for parameter in filter(lambda each: each.requires_grad, self.parameters()):
+            by_rate.setdefault(min(fitting.lr, limits.get(parameter, fitting.lr)), []).append(parameter)
+        trained = [{"params": parameters, "lr": lr} for lr, parameters in by_rate.items()]
         fused = self.device.type in ("cpu", "cuda")
         with suppress(RuntimeError):  # there is no Trainer. Lightning cannot clip for a fused step in mixed precision
             fused &= not (self.trainer.gradient_clip_val and "mixed" in self.trainer.precision)

@@ -77,5 +77,5 @@ def _remarks(results: Disclosure) -> Iterator[str]:
     for note in notes_of(results):
         if note != Note.LEAKY:
             yield f"{note.word.capitalize()}: {note.meaning}."
-    if results.pretraining_labels != "none":
+    if results.pretraining_labels not in ("none", "unknown"):
         yield f"Pretraining saw the labels {results.pretraining_labels.replace('_', ' ')}."

@@ -29,6 +29,7 @@ class Note(Enum):
     WHOLE_TRIAL = "W", "whole trial", "each prediction draws on its whole trial"
     SEEN_STIMULI = "F", "stimuli seen in training", "the stimulus predicts the label, so recognising it scores"
     EXTRA_LABELS = "X", "extra labels", "the encoder saw the withheld labels, through the stimuli or earlier"
+    EXTERNAL = "E", "external weights", "the encoder was pretrained elsewhere, on data that may include the test set"
 
     def __init__(self, letter: str, word: str, meaning: str) -> None:
         self.letter, self.word, self.meaning = letter, word, meaning
@@ -45,6 +46,7 @@ def notes_of(run: Disclosure) -> tuple[Note, ...]:
         Note.WHOLE_TRIAL: run.prediction_uses == "trial",
         Note.SEEN_STIMULI: run.stimuli_shared and run.stimulus_fixes_label,
         Note.EXTRA_LABELS: run.extra_labels,
+        Note.EXTERNAL: run.external_weights is not None,
     }
     return tuple(note for note in Note if applies[note])
 

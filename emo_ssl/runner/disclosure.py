@@ -48,6 +48,7 @@ def disclose(plan: Plan) -> dict[str, Any]:
     experiment, data, windows = plan.experiment, plan.data, plan.data.dataset.windows
     splits = (fold.full_split for fold in data.folds)
     pretraining = [stage for stage in plan.stages if isinstance(stage, Training) and stage.pretraining]
+    pretraining = [stage for stage in pretraining if stage.settings.epochs]
     pretrained_on = data.source.train if data.source else windows
     through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and stimulus_predicts_label(pretrained_on)
     directly = data.saved is not None or any(stage.labels != "none" for stage in pretraining)
@@ -68,12 +69,15 @@ def disclose(plan: Plan) -> dict[str, Any]:
     )
     adapts = experiment.protocol.transductive or experiment.alignment != "none"
     adapts = adapts or any(stage.adapts for stage in plan.stages)
+    external = _external_weights(plan)
+    labels = "directly" if directly else "through_stimuli" if through_stimuli else "unknown" if external else "none"
     return {
         "leaky": bool(leaks),
         "leaky_reasons": leaks,
         "adaptation": "unlabelled" if adapts else "none",
         "prediction_uses": "trial" if whole_trial else "window",
-        "pretraining_labels": "directly" if directly else "through_stimuli" if through_stimuli else "none",
+        "pretraining_labels": labels,
+        "external_weights": external,
         "extra_labels": sees_every_label and experiment.label_fraction < 1,
         "stimuli_shared": any(
             np.isin(split.test.code("stimulus"), trained.code("stimulus")).any()
@@ -84,6 +88,14 @@ def disclose(plan: Plan) -> dict[str, Any]:
         "synthetic": isinstance(experiment.data, Synthetic),
         "partial": len({fold.index for fold in data.folds}) < len(data.splits),
     }
+
+
+def _external_weights(plan: Plan) -> str | None:
+    """Where weights came from whose training data the guard cannot check. A saved encoder passes that on."""
+    if plan.data.saved:
+        return plan.data.saved.card.origin.get("external_weights")
+    backbones = (stage.backbone for stage in plan.stages if isinstance(stage, Training))
+    return next((backbone.weights.source for backbone in backbones if backbone and backbone.weights), None)
 
 
 def _tests_on_known_files(data: RunData) -> bool:

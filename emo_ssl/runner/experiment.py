@@ -11,6 +11,7 @@ from emo_ssl.data.protocols import CrossDataset, Protocol
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import BackboneMethod, Method
+from emo_ssl.methods.pretrained import BRAINDECODE, with_its_input
 from emo_ssl.readers.base import Reader
 from emo_ssl.runner.launchers.base import Launcher, Serial
 from emo_ssl.settings import INCIDENTAL, TARGET, Settings, plain
@@ -61,7 +62,7 @@ class Experiment(TrainerSettings):
         if not isinstance(values, dict) or "backbone" not in values:
             return validate(values)
         given, values = values["backbone"], {key: value for key, value in values.items() if key != "backbone"}
-        if not isinstance(method := validate(values).method, BackboneMethod):
+        if not isinstance(method := (rest := validate(values)).method, BackboneMethod):
             raise ValueError(
                 f"{method.name()} has no encoder to swap. Leave backbone= out, or choose a method that pretrains."
             )
@@ -69,6 +70,8 @@ class Experiment(TrainerSettings):
             raise ValueError(f"backbone needs {TARGET}, the path of a class that extends torch.nn.Module.")
         arguments = {key: value for key, value in given.items() if key not in (TARGET, "scaling")}
         backbone = {"network": given[TARGET], "scaling": given.get("scaling"), "arguments": arguments}
+        if given[TARGET] == BRAINDECODE:
+            backbone, values["preprocessing"] = with_its_input(backbone, rest.preprocessing, rest.alignment)
         return validate(values | {"method": plain(method) | {"backbone": backbone}})
 
     @model_validator(mode="after")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TypeGuard
 
 import torch
 
@@ -25,6 +26,7 @@ from emo_ssl.training.transfer import inherit, require_unseen, stages_from
 class Plan:
     def __init__(self, experiment: Experiment, data: RunData | None = None) -> None:
         self.experiment, self.stages = experiment, experiment.method.stages_with(experiment.alignment)
+        self.stages = [stage.without_epochs() if _is_skipped(stage) else stage for stage in self.stages]
         self.data = data = data or RunData(experiment)
         self.folds = data.folds
         if data.saved:
@@ -83,6 +85,10 @@ class Plan:
             )
         except OutOfMemory as error:
             raise UserError(memory_advice(self.experiment, error.stage, device)) from error
+
+
+def _is_skipped(stage: Stage) -> TypeGuard[Training]:
+    return isinstance(stage, Training) and stage.pretraining and not stage.settings.epochs
 
 
 def _require_pretraining(experiment: Experiment, stages: list[Stage]) -> None:

@@ -8,7 +8,6 @@ import pandas as pd
 import torch
 from torch import nn
 
-from emo_ssl.data.samplers import InOrder
 from emo_ssl.data.signatures import same_files, same_signals
 from emo_ssl.data.split import LeakError, Split
 from emo_ssl.data.store import Store
@@ -38,8 +37,7 @@ def stages_from(saved: Model, method: Method, stages: list[Stage]) -> list[Stage
         raise _mismatch(saved)
     first, *rest = stages
     if isinstance(first, Training) and first.pretraining:
-        untrained = first.settings.model_copy(update={"epochs": 0})
-        first = replace(first, settings=untrained, sampler=InOrder(batch_size=2**31), validates=False)
+        first = first.without_epochs()
     return [first, *rest]
 
 
