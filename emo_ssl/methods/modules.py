@@ -129,7 +129,7 @@ class StageModule(LightningModule, ABC):
         self.sums[key].update([value.detach() for value in values.values()], batch.label.numel())
         return values["loss"]
 
-    def log_means(self, side: str) -> None:
+    def take_means(self, side: str) -> dict[str, float]:
         """The means since the last call, over all ranks, named as in "val_loss". This waits for the device."""
         sums: dict[str, tuple[float, float]] = {}
         for key in [key for key in self.sums if key[0] == side]:
@@ -137,17 +137,16 @@ class StageModule(LightningModule, ABC):
             for name, total in zip(key[1:], totals, strict=True):
                 before = sums.get(name, (0, 0))
                 sums[name] = before[0] + total, before[1] + n_windows
-        for name, (total, n_windows) in sums.items():
-            self.log(f"{side}_{name}", total / n_windows, sync_dist=True)
+        return {f"{side}_{name}": total / n_windows for name, (total, n_windows) in sums.items()}
 
     def on_train_epoch_end(self) -> None:
-        self.log_means("train")
+        self.log_dict(self.take_means("train"), sync_dist=True)
 
     def on_validation_epoch_end(self) -> None:
-        self.log_means("val")
+        self.log_dict(self.take_means("val"), sync_dist=True)
 
     def on_test_epoch_end(self) -> None:
-        self.log_means("test")
+        self.log_dict(self.take_means("test"), sync_dist=True)
 
     def configure_optimizers(self) -> Any:
         fitting = self.fitting

@@ -1,7 +1,8 @@
 """Running one function in several processes that form a torch.distributed group on this machine.
 
-Lightning's own launchers either start the whole command again in every rank, or pickle the data. Here the caller
-stays outside the group: it keeps the locks, the logger and the terminal, and goes on alone afterwards.
+Lightning's "ddp" starts the whole command again in every rank. Its "ddp_spawn" runs the user's script again unless
+that has a main guard, and cannot send a notebook's classes; "ddp_fork" cannot follow an earlier stage's use of CUDA.
+Here the caller stays outside the group: it keeps the locks, the logger and the terminal, and goes on alone afterwards.
 """
 
 import os

@@ -18,7 +18,7 @@ from emo_ssl.data.datamodules import SplitDataModule
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
-from emo_ssl.training.callbacks import Epochs, KeepSigterm, Row, SeedEachEpoch, Tell
+from emo_ssl.training.callbacks import Epochs, KeepSigterm, Row, SeedEachEpoch, ShareMeans, Tell
 from emo_ssl.training.settings import TrainerSettings
 
 
@@ -58,7 +58,7 @@ def fit(
                 strategy=DDPStrategy(find_unused_parameters=True) if n_ranks > 1 else "auto",
                 precision="bf16-mixed" if settings.precision == "bf16" else "32-true",
                 max_epochs=module.fitting.epochs_to_train(validates=validates),
-                callbacks=[SeedEachEpoch(data.seed), KeepSigterm(), *theirs, epochs],
+                callbacks=[SeedEachEpoch(data.seed), KeepSigterm(), ShareMeans(), *theirs, epochs],
                 plugins=[LightningEnvironment()],  # under Slurm too, a run is one task that resumes by itself
                 logger=epochs.logger,
                 default_root_dir=checkpoint.parent,
