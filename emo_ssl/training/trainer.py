@@ -60,7 +60,7 @@ def fit(
                 max_epochs=module.fitting.epochs_to_train(validates=validates),
                 callbacks=[SeedEachEpoch(data.seed), KeepSigterm(), ShareMeans(), *theirs, epochs],
                 plugins=[LightningEnvironment()],  # under Slurm too, a run is one task that resumes by itself
-                logger=epochs.logger,
+                logger=epochs.logger if theirs else False,
                 default_root_dir=checkpoint.parent,
                 **arguments,
             ).fit(module.train(), data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
