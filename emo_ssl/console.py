@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing import parent_process
+from pathlib import Path
 from threading import RLock
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.segment import Segments
 
 # No markup: paths and class names are the user's text.
 console = Console(markup=False, highlight=False, emoji=False)
@@ -22,11 +24,38 @@ _bars = Progress(
     refresh_per_second=2,
     speed_estimate_period=24 * 3600,  # a step of the outer bar is a whole fold
 )
+_WARNINGS = ("yellow", "red", "bold red")
+_logs: list[tuple[Console, set[str]]] = []  # the open log, if any, and the warnings that were already shown
 _mne_log_level = RLock()  # MNE has one for the whole process, and trials are prepared in threads
 
 
-def say(message: str, style: str | None = None) -> None:
+def say(message: str, style: str | None = None, *, always: bool = False) -> None:
+    """While messages go to a log, the terminal gets only those marked `always`, and each warning once."""
+    for log, warned in _logs:
+        log.print(message, soft_wrap=True)
+        if not always and (style not in _WARNINGS or message in warned):
+            return
+        warned.add(message)
     console.print(message, style=style, soft_wrap=True)
+
+
+def show(table: RenderableType) -> None:
+    """At its full width, where rich would cut its cells short."""
+    target = _logs[0][0] if _logs else console
+    width = target.measure(table, options=target.options.update_width(10_000)).maximum
+    target.print(Segments(target.render(table, target.options.update_width(width))), crop=False)
+
+
+@contextmanager
+def logged_to(path: Path) -> Iterator[None]:
+    """Append the block's messages to this file instead of printing them. Progress bars still show."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", encoding="utf-8") as file:
+        _logs.append((Console(file=file, markup=False, highlight=False, emoji=False), set()))
+        try:
+            yield
+        finally:
+            _logs.pop()
 
 
 @contextmanager

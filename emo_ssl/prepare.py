@@ -36,7 +36,7 @@ def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
 
     dataset = Dataset.of(reader, store, checked=False)
     files, quality = file_table(dataset), measure(store) if len(store.good) else None
-    show_contents(reader.name(), dataset, files)
+    show_contents(reader.title(), dataset, files)
     if quality:
         show_quality(store, quality, reader.row_readings())
     assert store.file is not None
@@ -44,7 +44,7 @@ def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
     figure, table = ((output_dir or folder.parent) / f"{folder.name}.{kind}" for kind in ("png", "csv"))
     Outputs(figure.parent, "prepare", "output_dir").write(
         {
-            figure.name: data_figure_png(reader.name(), dataset, files, quality),
+            figure.name: data_figure_png(reader.title(), dataset, files, quality),
             table.name: csv_bytes(files.reset_index()),
         }
     )

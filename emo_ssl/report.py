@@ -8,7 +8,17 @@ from emo_ssl.cli.command import short_errors, user_path
 from emo_ssl.console import say
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def add_metrics_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--metrics",
+        type=lambda text: text.replace(",", " ").split(),
+        default=[],
+        metavar="A,B",
+        help="the comparison table's scores, such as accuracy,macro_f1,trial_accuracy",
+    )
+
+
+def main(arguments: Sequence[str] | None = None, *, show_tables: bool = False) -> None:
     parser = ArgumentParser(
         prog="python -m emo_ssl.report", description="Turn finished runs into one HTML page, tables and figures."
     )
@@ -18,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         "--details", type=int, default=12, metavar="N", help="how many runs get figures of their own (default: 12)"
     )
     parser.add_argument("--probes", action="store_true", help="probe every run's embedding for subject and emotion")
+    add_metrics_option(parser)
     options = parser.parse_args(arguments)
     if options.details < 0:
         parser.error("--details needs 0 or more")
@@ -27,7 +38,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         from emo_ssl.runner.published import published_for
 
         found = write_report(
-            options.runs, options.out, published_for, detailed_runs=options.details, probe_all=options.probes
+            options.runs,
+            options.out,
+            published_for,
+            detailed_runs=options.details,
+            probe_all=options.probes,
+            metrics=options.metrics,
+            show_tables=show_tables,
         )
         for folder, reason in found.problems:
             say(f"{folder}: {reason}", style="yellow")

@@ -56,7 +56,7 @@ def exclusively(lock_file: Path, work: str) -> Iterator[None]:
     try:
         lock.acquire(timeout=0)
     except Timeout:
-        say(f"Waiting for another process that is {work}")
+        say(f"Waiting for another process that is {work}", always=True)
         lock.acquire()
     try:
         yield

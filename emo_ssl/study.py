@@ -8,6 +8,7 @@ from emo_ssl.cli.command import short_errors, user_path
 from emo_ssl.data.building import find_files
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
+from emo_ssl.reporting.wording import check_metrics
 from emo_ssl.runner.overrides import quoted
 from emo_ssl.runner.studies import dry_run, load_study, run_study, shipped_studies
 
@@ -24,6 +25,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("--only", action="append", default=[], metavar="AXIS=LABEL", help="leave out the other labels")
     parser.add_argument("--dry-run", action="store_true", help="list the stages to train and those already done")
     parser.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="more configs, as in emo_ssl.run")
+    report.add_metrics_option(parser)
     arguments = parser.parse_intermixed_args()
     if folder := arguments.config_dir:
         if not folder.is_dir():
@@ -34,6 +36,7 @@ def parse_arguments() -> Namespace:
 
 def main(arguments: Namespace) -> None:
     study, name = load_study(arguments.study), Path(arguments.study).stem
+    check_metrics(arguments.metrics)  # now, and not after days of training
     cells = study.cells(arguments.overrides, arguments.only)
     for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):
         find_files(reader)
@@ -45,7 +48,9 @@ def main(arguments: Namespace) -> None:
     folder = cells[0].experiment.output_dir or Path("runs", f"{name}-{identity[:8]}")
     failures = run_study(name, study, cells, folder)
     if len(failures) < len(cells):
-        report.main([str(folder), "--out", str(folder / "report")])
+        report.main(
+            [str(folder), "--out", str(folder / "report"), "--metrics", ",".join(arguments.metrics)], show_tables=True
+        )
     if failures:
         raise UserError("\n".join([f"{len(failures)} of {len(cells)} runs failed.", *failures]))
 

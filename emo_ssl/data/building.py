@@ -157,7 +157,7 @@ def _fill(selection: Selection, preprocessing: Preprocessing, draft: Path) -> No
     if not _rows_match(draft, finished, catalog):
         finished = []
     total = len(catalog.sources)
-    say(f"Preparing {reader.name()}" + (f", continuing after {len(finished)} of {total} parts" if finished else ""))
+    say(f"Preparing {reader.title()}" + (f", continuing after {len(finished)} of {total} parts" if finished else ""))
     with (
         (draft / ROWS).open("ab") as rows,
         (draft / JOURNAL).open("ab") as journal,

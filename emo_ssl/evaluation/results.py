@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field
 
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
@@ -111,6 +111,7 @@ class Disclosure(_Part):
     name: str
     method: str
     dataset: str
+    dataset_name: str = Field(validation_alias=AliasChoices("dataset_name", "dataset"))  # for a manifest, the user's
     protocol: str
     budget: Literal["paper", "quick", "smoke"]
     leaky: bool
@@ -131,7 +132,8 @@ class Disclosure(_Part):
     @property
     def task(self) -> str:
         """The dataset and what is predicted, as in "deap valence"."""
-        return f"{self.dataset} {self.config.data.get('target', '')}".strip()
+        target = self.config.data.get("target", "label")
+        return self.dataset_name if target in ("label", "trial_type") else f"{self.dataset_name} {target}"
 
 
 class Data(_Part):
@@ -140,10 +142,23 @@ class Data(_Part):
     notes: list[str]
 
 
+class FoldRecord(_Part):
+    seed: int
+    fold: int
+    validation_accuracy: float | None = None  # per window; where settings were chosen, theirs on the inner folds
+    chosen: dict[str, Any] = {}
+
+
 class Results(Disclosure):
     data: Data
     versions: dict[str, str]
     metrics: Metrics
+    folds: list[FoldRecord] = []
+
+    @property
+    def validation_accuracy(self) -> float | None:
+        known = [fold.validation_accuracy for fold in self.folds if fold.validation_accuracy is not None]
+        return sum(known) / len(known) if 0 < len(known) == len(self.folds) else None
 
 
 class Published(NamedTuple):

@@ -99,6 +99,10 @@ class Reader(Component):
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
         """Classify every trial of the dataset for the chosen target. Each one's annotations name its "subject"."""
 
+    def title(self) -> str:
+        """What runs and reports call the data. It goes to W&B, so it never names a person."""
+        return self.name()
+
     def excludes(self, subject: str) -> bool:
         return name_key(subject) in map(name_key, self.exclude_subjects)
 

@@ -53,6 +53,9 @@ class BIDS(Manifest):
             raise ValueError("events=[] takes each recording whole, so it takes no duration_s or baseline_s.")
         return self
 
+    def _place_and_subjects(self) -> tuple[Path, set[str]]:
+        return self.folder(), {path.name.removeprefix("sub-") for path in self.folder().glob("sub-*/")}
+
     def _entries(self, listed: Sequence[str]) -> tuple[list[ListedTrial], list[str]]:
         files = self._files(listed)
         kept = [file for file in files if not self.excludes(file.subject)]

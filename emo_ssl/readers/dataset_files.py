@@ -3,14 +3,14 @@
 import filecmp
 import os
 import re
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from pydantic import field_validator
 
 from emo_ssl.errors import UserError
-from emo_ssl.names import listing, natural_key
+from emo_ssl.names import listing, natural_key, plain_text
 from emo_ssl.readers.base import Reader
 from emo_ssl.readers.checks import parsing, refuse_archive
 
@@ -21,6 +21,11 @@ MAX_ENTRIES = 200_000  # files and folders seen in one search
 _LITTER = (".", "__MACOSX", "~$")
 
 Key = TypeVar("Key", bound=Hashable)
+_GENERIC = {
+    *("all", "bids", "data", "dataset", "datasets", "eeg", "files", "index", "labels", "list", "manifest", "metadata"),
+    *("participant", "raw", "rawdata", "recordings", "sub", "subject", "table", "trials"),
+    *("desktop", "documents", "downloads", "mnt", "scratch", "tmp"),
+}
 
 
 class FileReader(Reader):
@@ -61,6 +66,25 @@ class FileReader(Reader):
             f"Then pass data.root=PATH, the place of the {self.wanted}.\n"
             "To try the framework without any data, pass data=synthetic."
         )
+
+
+def dataset_name(place: Path, subjects: Collection[str]) -> str | None:
+    """The last part of `place` that says more than "data" or "trials". None if that could be a person's name.
+
+    One person's data are often filed under their name, and a home folder is.
+    """
+    place, home = Path(os.path.normpath(place)), Path.home()
+    people = {word for name in (*subjects, home.name) for word in _words(name) if len(word) > 2} - _GENERIC
+    for path in (place, *place.parents[:2]) if len(subjects) > 1 else ():
+        if _words(path.name) & people or home.is_relative_to(path) or path.parent.name.lower() in ("home", "users"):
+            return None
+        if _words(path.name) - _GENERIC:
+            return path.name[:40]
+    return None
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", plain_text(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
 def find_files(folder: Path, pattern: str, depth: int = MAX_DEPTH) -> list[Path]:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -17,7 +18,7 @@ from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.names import listing, natural_key
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Reading, Source, Trial, check_exclusions, kept_electrodes
 from emo_ssl.readers.bids_files import open_recording
-from emo_ssl.readers.dataset_files import FileReader, find_files
+from emo_ssl.readers.dataset_files import FileReader, dataset_name, find_files
 from emo_ssl.readers.formats.headsets import is_headset_export
 from emo_ssl.readers.labels import RULE_FIELDS, RatingRule, column_labels, refuse_missing_codes, scales_of
 from emo_ssl.readers.manifest_rows import (
@@ -54,6 +55,13 @@ class Manifest(FileReader, Reading, RatingRule):
         if self.as_classes and self.has_rule:
             raise ValueError("as_classes keeps each number as a class, so it takes no threshold or neutral band.")
         return self
+
+    def title(self) -> str:
+        return _title(self, Path.cwd())
+
+    def _place_and_subjects(self) -> tuple[Path, set[str]]:
+        table = self._table()
+        return table.path.with_suffix(""), {row.cells["subject"] for row in table.rows}
 
     def catalog(self) -> Catalog:
         kinds = read_markers(self._beside_root("markers")) if self.markers else []
@@ -252,3 +260,11 @@ def _shared_electrodes(by_file: dict[Path, set[str]]) -> tuple[tuple[str, ...], 
     if partial := sorted(labels(every - shared)):
         notes.append(f"Dropped electrodes that some recordings lack, as {sparsest.name}: {listing(partial, 40)}.")
     return tuple(sorted(shared, key=lambda name: (-positions([name])[0, 1], name))), notes
+
+
+@lru_cache
+def _title(reader: Manifest, working_folder: Path) -> str:
+    """Read once, since it names the run's folder. A relative root depends on `working_folder`."""
+    with suppress(UserError):  # opening the data will report it
+        return dataset_name(*reader._place_and_subjects()) or reader.name()
+    return reader.name()

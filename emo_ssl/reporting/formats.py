@@ -1,8 +1,13 @@
-"""Tables as GitHub's Markdown, and as LaTeX that needs only booktabs and graphicx, whatever the engine or the names."""
+"""Tables for the terminal, as GitHub's Markdown, and as LaTeX that compiles whatever the engine or the names."""
 
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import zip_longest
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
 from emo_ssl.reporting.comparisons import Comparison
 from emo_ssl.reporting.tables import ResultTable, TableCell
@@ -26,6 +31,7 @@ _SYMBOLS = {letter: f"\\{letter}" for letter in "&%$#_{}"} | {
     "\N{PLUS-MINUS SIGN}": r"$\pm$",
     "\N{RIGHTWARDS ARROW}": r"$\rightarrow$",
     "\N{EN DASH}": r"\textendash{}",
+    "\N{DAGGER}": r"$^\dagger$",
     "\N{MICRO SIGN}": r"$\mu$",
 }
 _GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi _ pi rho varsigma sigma tau"
@@ -44,14 +50,41 @@ _UNICODE_MACRO = (
 )
 
 
+def terminal_table(table: ResultTable) -> Table:
+    shown = Table(box=box.SIMPLE_HEAD)
+    for heading in _flat_headings(table, "\n"):
+        shown.add_column(heading, no_wrap=True)
+    for row in [*table.rows, *table.footer]:
+        if len(row) == 1 or row in table.footer:
+            shown.add_section()
+        texts = (Text.assemble((cell.text, "bold" * cell.bold), _after(cell, "*")) for cell in row)
+        shown.add_row(*texts, style="italic" * (len(row) == 1))
+    return shown
+
+
+def footnote(comparison: Comparison, table: ResultTable) -> str:
+    return " ".join([*table.footnotes, comparison.legend()]).strip()
+
+
+def _flat_headings(table: ResultTable, between: str) -> list[str]:
+    pairs = zip_longest(table.groups, table.headings)
+    return [f"{group}{between}{heading[0].lower()}{heading[1:]}" if group else heading for group, heading in pairs]
+
+
+def _after(cell: TableCell, star: str) -> str:
+    return f" {cell.detail}".rstrip() + star * cell.stars + (f" ({letters(cell.notes)})" if cell.notes else "")
+
+
 def markdown_table(comparison: Comparison, table: ResultTable) -> str:
     lines = [
-        [markdown_text(heading) for heading in table.headings],
+        [markdown_text(heading) for heading in _flat_headings(table, ", ")],
         ["--:" if right else ":--" for right in table.right_aligned],
-        *([_markdown_cell(cell) for cell in row] for row in [*table.rows, *table.footer]),
     ]
+    for row in [*table.rows, *table.footer]:
+        cells = list(map(_markdown_cell, row))
+        lines.append(cells if len(row) > 1 else [f"*{cells[0]}*", *[""] * (len(table.headings) - 1)])
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    notes = markdown_text(" ".join([*table.footnotes, comparison.legend()]))
+    notes = markdown_text(footnote(comparison, table))
     return f"### {markdown_text(comparison.title)}\n\n{markdown_text(table.caption)}\n\n{grid}\n\n{notes}\n"
 
 
@@ -61,14 +94,17 @@ def markdown_text(text: str) -> str:
 
 def _markdown_cell(cell: TableCell) -> str:
     text = f"**{markdown_text(cell.text)}**" if cell.bold else markdown_text(cell.text)
-    return " ".join(filter(None, [text, cell.detail, f"({letters(cell.notes)})" if cell.notes else ""]))
+    return text + _after(cell, r"\*")
 
 
 def latex_table(comparison: Comparison, table: ResultTable, label: str) -> str:
     rows = [_latex_row(map(_latex_cell, row)) for row in table.rows]
+    for number in (number for number, row in enumerate(table.rows) if len(row) == 1):
+        heading = f"\\multicolumn{{{len(table.headings)}}}{{l}}{{\\itshape {_latex_cell(table.rows[number][0])}}}"
+        rows[number] = "\\midrule\n" * bool(number) + _latex_row([heading])
     if table.footer:
         rows[-1] += "\n".join(["", r"\midrule", *(_latex_row(map(_latex_cell, row)) for row in table.footer)])
-    floats, notes = [], latex_text(" ".join([*table.footnotes, comparison.legend()]))
+    floats, notes = [], latex_text(footnote(comparison, table))
     for start in range(0, len(rows), ROWS_PER_FLOAT):
         caption = latex_text(f"{comparison.title}. {table.caption}" + " Continued." * bool(start))
         lines = [
@@ -78,6 +114,7 @@ def latex_table(comparison: Comparison, table: ResultTable, label: str) -> str:
             r"\smallskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             f"\\begin{{tabular}}{{{''.join('r' if right else 'l' for right in table.right_aligned)}}}",
             r"\toprule",
+            *_latex_groups(table),
             _latex_row(map(latex_text, table.headings)),
             r"\midrule",
             *rows[start : start + ROWS_PER_FLOAT],
@@ -90,6 +127,15 @@ def latex_table(comparison: Comparison, table: ResultTable, label: str) -> str:
     body = "\n".join(floats)
     macro = [_UNICODE_MACRO] * (r"\emochar" in body)
     return "\n".join([r"% Needs \usepackage{booktabs,graphicx}", *macro, body, ""])
+
+
+def _latex_groups(table: ResultTable) -> list[str]:
+    cells, rules, end = [], [], 0
+    for group, width in table.spans:
+        cells.append(f"\\multicolumn{{{width}}}{{c}}{{{latex_text(group)}}}")
+        rules += [f"\\cmidrule(lr){{{end + 1}-{end + width}}}"] * bool(group)
+        end += width
+    return [_latex_row(cells), "".join(rules)] if cells else []
 
 
 def latex_document(comparisons: Iterable[Iterable[str]]) -> str:
@@ -117,8 +163,9 @@ def _character(character: str) -> str:
 
 def _latex_cell(cell: TableCell) -> str:
     text = f"\\textbf{{{latex_text(cell.text)}}}" if cell.bold else latex_text(cell.text)
-    notes = f"\\textsuperscript{{{letters(cell.notes)}}}" if cell.notes else ""
-    text += f" {{\\scriptsize {cell.detail}}}" if cell.detail else ""
+    raised = "*" * cell.stars + letters(cell.notes)
+    notes = f"\\textsuperscript{{{raised}}}" if raised else ""
+    text += f" {{\\scriptsize {latex_text(cell.detail)}}}" if cell.detail else ""
     return (re.sub(r"-(?=\d)", "$-$", text) if cell.is_number else text) + notes
 
 

@@ -13,18 +13,26 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from emo_ssl import __version__
-from emo_ssl.console import progress
+from emo_ssl.console import progress, say, show
 from emo_ssl.evaluation.probes import Probe, probe_embedding
 from emo_ssl.outputs import Outputs
 from emo_ssl.reporting import model_figures, run_figures
 from emo_ssl.reporting.comparison_figures import comparison_figures
 from emo_ssl.reporting.comparisons import Comparison, Slot
 from emo_ssl.reporting.drawing import Drawing, paper_style
-from emo_ssl.reporting.formats import latex_document, latex_table, markdown_table, markdown_text
+from emo_ssl.reporting.formats import (
+    footnote,
+    latex_document,
+    latex_table,
+    markdown_table,
+    markdown_text,
+    terminal_table,
+)
+from emo_ssl.reporting.paper_table import paper_table
 from emo_ssl.reporting.run_folders import FoundRuns, find_results
 from emo_ssl.reporting.runs import FinishedRun, Papers, Unusable, reading
 from emo_ssl.reporting.tables import ResultTable, comparison_tables, score_record
-from emo_ssl.reporting.wording import in_order
+from emo_ssl.reporting.wording import check_metrics, in_order
 from emo_ssl.storage import csv_bytes
 
 PAGE = "index.html"
@@ -56,18 +64,34 @@ class _Section:
 
 
 def write_report(
-    roots: Sequence[Path], out: Path, papers: Papers, *, detailed_runs: int, probe_all: bool = False
+    roots: Sequence[Path],
+    out: Path,
+    papers: Papers,
+    *,
+    detailed_runs: int,
+    probe_all: bool = False,
+    metrics: Sequence[str] = (),
+    show_tables: bool = False,
 ) -> FoundRuns:
     """`detailed_runs` is how many runs get figures of their own, which take seconds each."""
+    check_metrics(metrics)
     outputs = Outputs(out, "report", "--out")
     outputs.require_free(PAGE)  # before the slow part
     found = find_results(roots, papers)
-    report = _Report(found, _pick_for_detail(found.comparisons, detailed_runs))
+    report = _Report(found, _pick_for_detail(found.comparisons, detailed_runs), metrics)
+    if found.overview:
+        report.add_overview(found.overview)
     with paper_style(), progress("studies", len(found.comparisons)) as advance:
         for comparison in found.comparisons:
             report.add(comparison, with_probes=comparison.probes or probe_all)
             advance()
     outputs.write(report.finish(), remove_others=True)
+    for section in report.sections if show_tables else ():
+        table = section.tables[0]
+        say(f"\n{section.comparison.title}", style="bold")
+        say(table.caption)
+        show(terminal_table(table))
+        say(f"{footnote(section.comparison, table)}\n")
     return found
 
 
@@ -75,9 +99,15 @@ def write_report(
 class _Report:
     found: FoundRuns
     detailed: set[Slot]
+    metrics: Sequence[str]
     sections: list[_Section] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
     slugs: set[str] = field(default_factory=set)
+
+    def add_overview(self, overview: Comparison) -> None:
+        self.sections.append(
+            _Section(overview, self._slug(overview.name), [paper_table(overview, self.metrics)], [], {})
+        )
 
     def add(self, comparison: Comparison, *, with_probes: bool) -> None:
         slug = self._slug(comparison.name)
@@ -94,7 +124,8 @@ class _Report:
             for slot, run in comparison.runs.items()
             if slot in self.detailed
         }
-        self.sections.append(_Section(comparison, slug, comparison_tables(comparison, probes), pictures, run_pictures))
+        tables = [paper_table(comparison, self.metrics), *comparison_tables(comparison, probes)]
+        self.sections.append(_Section(comparison, slug, tables, pictures, run_pictures))
 
     def finish(self) -> dict[str, bytes]:
         texts, all_markdown, all_latex = {}, [], []

@@ -30,9 +30,7 @@ def subjects(run: FinishedRun, title: str) -> Drawing:
     if scores.interval95:
         low, high = scores.interval95
         axes.axhspan(100 * low, 100 * high, color="black", alpha=0.09, linewidth=0, label="95 % interval")
-    axes.axhline(
-        100 * scores.baselines.highest, color="black", linestyle="--", linewidth=0.8, label="chance or majority"
-    )
+    axes.axhline(100 * scores.baselines.highest, color="black", linestyle="--", linewidth=0.8, label="best without EEG")
     named = accuracies.index if len(x) <= MOST_NAMED_SUBJECTS else []
     crowded = sum(len(name) + 1 for name in named) > 70
     axes.set_xticks(x[: len(named)], [wrapped(name, 14) for name in named], rotation=90 * crowded)

@@ -62,6 +62,7 @@ class _StudyFile(BaseModel):
 class FoundRuns:
     papers: Papers | None
     comparisons: list[Comparison] = field(default_factory=list)
+    overview: Comparison | None = None
     runs: dict[Path, FinishedRun | None] = field(default_factory=dict)  # by resolved folder
     problems: list[tuple[Path, str]] = field(default_factory=list)
 
@@ -102,7 +103,9 @@ def find_results(roots: Sequence[Path], papers: Papers | None = None) -> FoundRu
         )
     in_studies = [run for study in found.comparisons for run in study.runs.values()]
     loose = [run for run in found.runs.values() if run and run not in in_studies]
-    found.comparisons += _group_loose_runs(loose, in_studies)
+    groups = _group_loose_runs(loose, in_studies)
+    found.comparisons += groups
+    found.overview = _overview(groups)
     return found
 
 
@@ -142,6 +145,19 @@ def _group_loose_runs(runs: Sequence[FinishedRun], others: Sequence[FinishedRun]
     return comparisons
 
 
+def _overview(groups: Sequence[Comparison]) -> Comparison | None:
+    """The groups of loose runs side by side, if several are fit for one table of a paper."""
+    columns = [g for g in groups if len(g.axes) == 1 and not {Note.LEAKY, Note.CONTROL, Note.PARTIAL} & set(g.notes)]
+    if len(columns) < 2:
+        return None
+    names = [next(iter(group.runs.values())).results.task for group in columns]
+    names = names if len(set(names)) == len(names) else [group.title for group in columns]
+    slots = [Slot((s.row, name), s.run) for name, group in zip(names, columns, strict=True) for s in group.slots]
+    rows = sorted(dict.fromkeys(slot.row for slot in slots), key=lambda row: row != BASELINE)
+    axes = {"Run": rows, "Data": names}
+    return Comparison("overview", "Overview", axes, _in_table_order(slots, axes), is_overview=True)
+
+
 def _title(runs: Sequence[FinishedRun]) -> str:
     first = runs[0].results
     parts = [first.task, " and ".join(sorted({run.results.protocol for run in runs}))]
@@ -167,7 +183,9 @@ def _names(runs: Sequence[FinishedRun]) -> dict[FinishedRun, str]:
     namesakes = defaultdict(list)
     for run in runs:
         results = run.results
-        namesakes[results.method if results.name == f"{results.method}_{results.dataset}" else results.name].append(run)
+        namesakes[
+            results.method if results.name == f"{results.method}_{results.dataset_name}" else results.name
+        ].append(run)
     names = {}
     for name, group in namesakes.items():
         settings = {run: dict(_flat(run.results.config.model_dump(exclude=_NOT_IN_NAMES))) for run in group}

@@ -23,15 +23,15 @@ from emo_ssl.evaluation.results import (
     Level,
     Published,
     Results,
+    by_trial,
 )
 from emo_ssl.evaluation.statistics import Tally
 from emo_ssl.fingerprint import digest
-from emo_ssl.reporting.wording import Note, notes_of
+from emo_ssl.reporting.wording import HELD_OUT, Note, notes_of
 from emo_ssl.storage import read_csv, read_json
 
 History = dict[str, list[dict[str, float]]]  # each stage's epochs
 Papers = Callable[[Results], Published | None]  # only the runner can tell whether a run has a paper's settings
-_HOLD_OUT_SUBJECTS = ("loso", "subject_kfold", "cross_dataset")
 _CUT_TRIALS = ("clip_split", "window_split")
 
 
@@ -65,7 +65,7 @@ def read_versioned(path: Path, known_version: int) -> dict[str, Any]:
 class FinishedRun:
     folder: Path
     results: Results
-    tally: Tally
+    tallies: dict[str, Tally]  # per window and per trial
     confusion: np.ndarray  # (true, predicted) windows, over all seeds
     split: str  # equal for runs that tested the same trials of the same data, with the same labels, in the same folds
     published: Published | None
@@ -86,8 +86,9 @@ class FinishedRun:
             scores = results.metrics.window
             if len(table) != scores.n * len(scores.per_seed) or abs(tally.accuracy - scores.accuracy) > 1e-6:
                 raise Unusable(f"damaged: {PREDICTIONS} does not give the accuracy in {RESULTS}")
+            tallies = {"window": tally, "trial": Tally.of(by_trial(table, results.classes), content)}
             confusion, split = _confusion(table, results.classes), _split(table, results)
-        return cls(folder, results, tally, confusion, split, papers(results) if papers else None)
+        return cls(folder, results, tallies, confusion, split, papers(results) if papers else None)
 
     @property
     def scores(self) -> Level:
@@ -106,7 +107,12 @@ class FinishedRun:
     @property
     def league(self) -> tuple[object, ...]:
         """Only runs of one league are ranked against each other."""
-        return self.split, self.notes, self.results.budget, self.labels
+        return self.split, frozenset(self.notes) - {Note.WHOLE_TRIAL}, self.results.budget, self.labels
+
+    @property
+    def method(self) -> tuple[str, str | None]:
+        """Equal for runs that differ only in settings which one might tune. Pretrained or not is no such setting."""
+        return self.results.method, self.results.config.method.get("training")
 
     def histories(self) -> list[History]:
         """One for each fold and seed."""
@@ -135,7 +141,8 @@ def _split(table: pd.DataFrame, results: Results) -> str:
     if results.protocol in _CUT_TRIALS:
         columns.append("start_s")
     tested = np.sort(pd.util.hash_pandas_object(table[columns].drop_duplicates(), index=False).to_numpy())
-    # A public dataset is the same wherever it lies; two manifests need not be.
-    data = {key: value for key, value in results.config.data.items() if key != "root" or results.dataset == "manifest"}
-    held_out = "subjects" if results.protocol in _HOLD_OUT_SUBJECTS else results.protocol
+    # A public dataset is the same wherever it lies; two of the user's own need not be.
+    is_own = results.dataset in ("manifest", "bids")
+    data = {key: value for key, value in results.config.data.items() if key != "root" or is_own}
+    held_out = "subjects" if HELD_OUT.get(results.protocol) == "subjects" else results.protocol
     return digest(tested, data, held_out, results.stimuli_shared, results.config.control)

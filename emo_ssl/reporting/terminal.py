@@ -7,9 +7,9 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from emo_ssl.console import console, say
-from emo_ssl.evaluation.results import Disclosure
-from emo_ssl.reporting.wording import BASELINE_NAMES, METRIC_NAMES, Note, notes_of, percent
+from emo_ssl.console import say, show
+from emo_ssl.evaluation.results import Results
+from emo_ssl.reporting.wording import BASELINE_NAMES, METRIC_NAMES, Note, choices, notes_of, percent
 from emo_ssl.settings import TARGET
 
 _AUTO_CHOICES = {
@@ -22,7 +22,7 @@ _AUTO_CHOICES = {
 
 def show_plan(header: Mapping[str, Any]) -> None:
     data = header["data"]
-    say("{method} on {dataset}, {protocol}, budget={budget}, on {device}".format_map(header), style="bold")
+    say("{method} on {dataset_name}, {protocol}, budget={budget}, on {device}".format_map(header), style="bold")
     say(
         f"{data['subjects']} subjects, {data['trials']} trials, {data['windows']:,} windows, "
         f"{len(data['electrodes'])} electrodes; classes: {', '.join(header['classes'])}"
@@ -52,9 +52,9 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
     for baseline, name in BASELINE_NAMES.items():
         if all(level["floors"][baseline] is not None for level in levels):
             table.add_row(name, *(percent(level["floors"][baseline]) for level in levels))
-    console.print(table)
+    show(table)
     _show_leaks(results)
-    for remark in _remarks(Disclosure.model_validate(results)):
+    for remark in _remarks(Results.model_validate(results)):
         say(f"- {remark}")
     say(f"Results: {folder}")
 
@@ -71,9 +71,13 @@ def _show_leaks(results: Mapping[str, Any]) -> None:
         )
 
 
-def _remarks(results: Disclosure) -> Iterator[str]:
+def _remarks(results: Results) -> Iterator[str]:
     if results.label_rule:
         yield f"Labels: {results.label_rule}"
+    if results.validation_accuracy is not None:
+        yield f"Validation accuracy per window: {percent(results.validation_accuracy)} %. Choose settings by it."
+    for settings, folds in choices(results.folds).items():
+        yield f"Chosen in folds {folds}: {settings}"
     for note in notes_of(results):
         if note != Note.LEAKY:
             yield f"{note.word.capitalize()}: {note.meaning}."

@@ -1,15 +1,57 @@
-"""The words of every report: names of metrics and baselines, and the notes that go with a score."""
+"""The words of every report: names of methods, metrics and baselines, and the notes that go with a score."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from enum import Enum
+from typing import TYPE_CHECKING
 
-from emo_ssl.evaluation.results import Disclosure
+from emo_ssl.errors import UserError, did_you_mean
+from emo_ssl.names import listing
+
+if TYPE_CHECKING:  # a study checks its options here, and should not wait for pandas
+    from emo_ssl.evaluation.results import Disclosure, FoldRecord
 
 METRIC_NAMES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Balanced accuracy",
     "macro_f1": "Macro-F1",
     "mean_iou": "Mean IoU",
+}
+TABLE_METRICS = METRIC_NAMES | {f"trial_{key}": f"{name} per trial" for key, name in METRIC_NAMES.items()}
+HELD_OUT = {
+    **dict.fromkeys(("loso", "subject_kfold", "cross_dataset"), "subjects"),
+    "unseen": "subjects and stimuli",
+    "trial_split": "trials of known subjects",
+    "within_subject": "trials of known subjects",
+    "cross_session": "sessions",
+    "clip_split": "moments of known trials",
+    "window_split": "windows of known trials",
+}
+_PROPER_NAMES = {
+    "auto": "Auto",
+    "bsp_net": "BSP-Net",
+    "conformer": "EEG Conformer",
+    "de_linear": "DE + linear",
+    "eegnet": "EEGNet",
+    "gscl_seed": "GSCL",
+    "hyperbolic": "Hyperbolic pipeline",
+    "region_transformer": "Region CNN-Transformer",
+    "riemann": "Riemannian + linear",
+    "simclr": "SimCLR",
+    "spectrum_linear": "Spectrum + linear",
+    "tsception": "TSception",
+    **{name: name.upper() for name in ("clisa", "dann", "dgcnn", "gscl", "mlp", "sgmc", "loso")},
+    **{
+        name: name.upper().replace("_", "-")
+        for name in ("deap", "dreamer", "faced", "mped", "seed", "seed_iv", "seed_v")
+    },
+    **{
+        name: name.title()
+        for name in ("valence", "arousal", "dominance", "liking", "quadrant", "unseen", "training", "variant")
+    },
 }
 BASELINE_NAMES = {
     "chance": "Chance",
@@ -65,3 +107,33 @@ def words(notes: Iterable[Note]) -> str:
 
 def percent(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def proper_label(label: str, axis: str = "") -> str:
+    """A label as a paper prints it, if it begins with a known name. A bare number is given its `axis`."""
+    if axis and re.fullmatch(r"-?\d+\.?\d*(e-?\d+)?", label):
+        is_share = axis.lower().replace(" ", "_") == "label_fraction"
+        return f"{100 * float(label):g} % of labels" if is_share else f"{axis} = {label}"
+    return re.sub(r"^\w+(?=$|[, ])", lambda name: _PROPER_NAMES.get(name[0], name[0]), label)
+
+
+def check_metrics(metrics: Iterable[str]) -> None:
+    for metric in metrics:
+        if metric not in TABLE_METRICS:
+            raise UserError(f"--metrics {metric} is not valid. {did_you_mean(metric, TABLE_METRICS)}")
+
+
+def choices(folds: Sequence[FoldRecord]) -> dict[str, str]:
+    """Each set of settings that was chosen, and the folds that chose it."""
+    by_seed: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for fold in folds:
+        if fold.chosen:
+            settings = (
+                f"{key}={f'{value:.3g}' if type(value) is float else value}" for key, value in fold.chosen.items()
+            )
+            by_seed[" ".join(settings)][fold.seed].append(fold.fold)
+    has_seeds = len({fold.seed for fold in folds}) > 1
+    return {
+        settings: "; ".join(f"seed {seed}: " * has_seeds + listing(own, len(own)) for seed, own in seeds.items())
+        for settings, seeds in by_seed.items()
+    }

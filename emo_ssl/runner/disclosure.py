@@ -24,6 +24,7 @@ def describe(plan: Plan) -> dict[str, Any]:
         "name": experiment.title,
         "method": experiment.method.name(),
         "dataset": experiment.data.name(),
+        "dataset_name": experiment.data.title(),
         "protocol": data.splits.protocol.name(),
         "budget": experiment.budget,
         **disclose(plan),

@@ -93,7 +93,7 @@ class Experiment(TrainerSettings):
 
     @property
     def title(self) -> str:
-        return self.name or f"{self.method.name()}_{self.data.name()}"
+        return self.name or f"{self.method.name()}_{self.data.title()}"
 
     def config(self) -> dict[str, Any]:
         """The settings as results and loggers show them."""

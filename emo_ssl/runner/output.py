@@ -34,7 +34,7 @@ def claim(folder: Path, identity: str, config: dict[str, Any]) -> Iterator[None]
         with outputs.rewriting(RESULTS, PREDICTIONS):
             if earlier and earlier["identity"] != identity:
                 aside = outputs.set_aside(_WRITTEN)
-                say(f"{folder} held a run with other settings, data or code. It is now in {aside}")
+                say(f"{folder} held a run with other settings, data or code. It is now in {aside}", always=True)
             write_json(folder / MANIFEST, {"identity": identity, "config": config})
             yield
 

@@ -6,6 +6,7 @@ stages that came from the cache. Lightning's WandbLogger would also end the trai
 
 import csv
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -23,6 +24,7 @@ from emo_ssl.training.callbacks import Row
 
 TIMEOUT_S = 20
 Rows = Callable[[], Iterable[dict[str, Any]]]  # a table or image belongs to one run, so a second run must make its own
+_PATH_KEY = re.compile(r"(root|markers|ratings|encoder|_dir)$")
 
 
 @cache
@@ -80,7 +82,7 @@ class WandbTracker(Tracker):
             "group": experiment.title,
             "job_type": job_type,
             "tags": [mark.word for mark in marks],
-            "config": {**config, "experiment": label},
+            "config": {**config, "settings": _without_paths(config["settings"]), "experiment": label},
         }
         self.experiment, self.name, self.command = experiment, name, command
         self.folder = experiment.output_folder / "wandb"
@@ -231,6 +233,16 @@ class WandbTracker(Tracker):
         except Exception as error:
             say(f"W&B failed ({error}). The run goes on; the same command logs it again later.", style="yellow")
             self.close(failed=True)
+
+
+def _without_paths(settings: Any, key: str = "") -> Any:
+    """A path can name a participant, or the user."""
+    if isinstance(settings, dict):
+        return {name: _without_paths(value, name) for name, value in settings.items()}
+    if isinstance(settings, list):
+        return [_without_paths(value, key) for value in settings]
+    is_path = isinstance(settings, str) and (_PATH_KEY.search(key) or re.search(r"[/\\]", settings))
+    return "(a path)" if is_path and key != "name" else settings
 
 
 @contextmanager

@@ -5,5 +5,12 @@ base: >-
   preprocessing.ica=${budget:true,false,false}
 paper_seeds: 5
 axes:
-  method: [de_linear, eegnet, dgcnn, dann, simclr, bsp_net]
+  method:
+    de_linear: method=de_linear
+    eegnet: method=eegnet
+    dgcnn: method=dgcnn
+    simclr: method=simclr
+    bsp_net: method=bsp_net
+    de_linear, aligned: method=de_linear alignment=embedding  # the baseline for methods that adapt
+    dann: method=dann
   data.target: [valence, arousal]

@@ -1,5 +1,10 @@
 title: "The hyperbolic pipeline against baselines on MPED's seven emotions"
 base: experiment=hyperbolic_mped
 axes:
-  method: [de_linear, dgcnn, dann, hyperbolic]
+  method:
+    de_linear: method=de_linear
+    dgcnn: method=dgcnn
+    de_linear, aligned: method=de_linear alignment=embedding  # the baseline for methods that adapt
+    dann: method=dann
+    hyperbolic: method=hyperbolic
   protocol: [loso, unseen]

@@ -45,6 +45,7 @@ def write_run(folder, table, settings="method=de_linear", **disclosed):
         **{"classes": classes, "label_rule": "", "versions": {}, "config": experiment.config()},
         "data": {"fingerprint": folder.name, "electrodes": ELECTRODES, "notes": []},
     } | disclosed
+    results = {"dataset_name": experiment.data.title()} | results
     results["metrics"] = summarize(table, results, folds)
     save_results(folder, results, table)
     return folder

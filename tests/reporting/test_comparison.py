@@ -65,7 +65,6 @@ def test_other_splits_labels_or_data_are_neither_paired_nor_ranked(tmp_path, tab
     ("disclosed", "word"),
     [
         ({"adaptation": "unlabelled"}, "adapted"),
-        ({"prediction_uses": "trial"}, "whole trial"),
         ({"budget": "quick"}, "reduced budget"),
         ({"partial": True}, "partial"),
         ({"synthetic": True}, "synthetic"),

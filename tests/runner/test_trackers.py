@@ -30,7 +30,8 @@ def test_each_fold_and_seed_is_one_offline_run(run):
         assert (each.group, each.exit_code) == ("gscl_deap_published", 0)
         assert {"leaky", "synthetic", "reduced budget", "whole trial"} <= set(each.tags)
         assert "(leaky, " in each.config["experiment"]
-        assert each.config["settings"] == results["config"]
+        assert each.config["settings"]["method"] == results["config"]["method"]
+        assert folder.parent.name in json.dumps(results["config"]) and folder.parent.name not in json.dumps(each.config)
         history = json.loads((folder / f"models/seed{each.config['seed']}_fold0/history.json").read_text())
         assert each.curve("pretrain/train_loss") == [row["train_loss"] for row in history["pretrain"]]
         assert len(each.curve("pretrain/shuffle1_priority3")) == len(each.curve("classify/val_accuracy")) == 2

@@ -40,7 +40,7 @@ class Local(Launcher):
             yield from ((job, attempt(job)) for job in jobs)
             return
 
-        say(f"{len(jobs)} folds on {n_workers} workers. Logs: {needs.logs}")
+        say(f"{len(jobs)} folds on {n_workers} workers. Logs: {needs.logs}", always=True)
         needs.logs.mkdir(parents=True, exist_ok=True)
         seats = [gpus[number % len(gpus)] if gpus else None for number in range(n_workers)]
         workers = Parallel(

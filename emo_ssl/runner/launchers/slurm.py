@@ -69,7 +69,7 @@ class Slurm(Launcher):
             try:
                 number = tasks[0].job_id.partition("_")[0]
                 count = f" ({len(tasks)} tasks)" if len(tasks) > 1 else ""
-                say(f"{purpose} in Slurm job {number}{count}. Logs: {needs.logs}")
+                say(f"{purpose} in Slurm job {number}{count}. Logs: {needs.logs}", always=True)
                 for task in self._as_ended(tasks):
                     yield pending.pop(task), _outcome(task)
             finally:
