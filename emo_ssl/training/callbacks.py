@@ -77,7 +77,7 @@ Tell = Callable[[Position | Row], None]
 
 
 class ShareMeans(Callback):
-    """Gives the other callbacks an epoch's means. Through self.log, mlp at budget=quick takes 6 % more CPU time."""
+    """Gives the other callbacks an epoch's means. self.log took a tenth of the CPU time in a profile of mlp."""
 
     def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
         self._share(trainer, module.take_means("val"))
