@@ -15,6 +15,7 @@ from torch.optim import lr_scheduler
 from torchmetrics import Metric
 
 from emo_ssl.data.loader import Batch, Loader
+from emo_ssl.data.samplers import StimulusGroups
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
@@ -111,7 +112,15 @@ class StageModule(LightningModule, ABC):
         fit_scaling(self, train)
 
     def on_before_batch_transfer(self, batch: Any, dataloader_idx: int) -> Batch:
-        return Batch.of(batch, len(self.task.shape))
+        batch = Batch.of(batch, len(self.task.shape))
+        if self.training and batch.x.ndim == len(self.task.shape) + 1:
+            for stage, _ in getattr(self, checkpoints.KEY, [])[-1:]:
+                if stage.pretraining and isinstance(stage.sampler, StimulusGroups):
+                    raise UserError(
+                        f"{type(self).__name__} compares people who saw the same clip, so x must be (clips, subjects, "
+                        "electrodes, samples). Fit it on stage.datamodule(data.split), or batch your windows so."
+                    )
+        return batch
 
     def training_step(self, batch: Batch) -> Tensor:
         return self._step("train", batch)

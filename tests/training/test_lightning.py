@@ -57,6 +57,14 @@ def test_a_module_trains_on_a_stock_loader_and_fits_its_scaling_there(position, 
         assert scores["val_accuracy"] == pytest.approx((predicted == torch.arange(40) % 2).float().mean())
 
 
+def test_a_stage_that_compares_groups_asks_for_them():
+    stage = compose_experiment("method=gscl", "data=synthetic", "budget=smoke").method.stages()[0]
+    module, x = stage.build(Task(DEAP, 128, (32, 128), ())), torch.randn(4, 4, 32, 128)
+    trainer().fit(module, DataLoader(x, batch_size=4))
+    with pytest.raises(UserError, match="clips, subjects"):
+        trainer().fit(module, DataLoader(x[0], batch_size=4))
+
+
 def test_our_loaders_are_torchs_and_predict_in_order(tmp_path):
     data = SyntheticDataModule(n_subjects=8, seconds=2, cache_dir=tmp_path)
     loader, module = data.test_dataloader(), OwnMethod().stages()[1].build(data.task).eval()
