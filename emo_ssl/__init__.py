@@ -14,6 +14,7 @@ _MODULES = {
     "inference.model": ["Model"],
     "data.datamodules": [
         *("DEAPDataModule", "DREAMERDataModule", "SEEDDataModule", "MPEDDataModule"),
+        *("SEEDIVDataModule", "SEEDVDataModule", "FACEDDataModule"),
         *("ManifestDataModule", "BIDSDataModule", "SyntheticDataModule"),
     ],
 }

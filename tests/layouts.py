@@ -145,6 +145,28 @@ def _write_hdf5_mat(path: Path, variables: dict[str, object]) -> None:
         file.write(b"MATLAB 7.3 MAT-file".ljust(116) + bytes(8) + b"\x00\x02IM")
 
 
+def write_cnt(
+    path: Path,
+    signal: np.ndarray,
+    names: Sequence[str],
+    sfreq: int,
+    dtype: str = "<i4",
+    microvolts_per_step: float = 0.001,
+    stated_count: int = 0,
+) -> Path:
+    """Neuroscan's format, with an empty table of events."""
+    samples = (signal / microvolts_per_step).round().T.astype(dtype).tobytes()
+    content = bytearray(b"Version 3.0".ljust(900 + 75 * len(signal), b"\0"))
+    struct.pack_into("<H4xH", content, 370, len(signal), sfreq)
+    struct.pack_into("<i18xi", content, 864, stated_count, len(content) + len(samples))
+    for n, name in enumerate(names):
+        fields = name.encode(), n % 2 + n, n // 2, 204.8, microvolts_per_step
+        struct.pack_into("<10s9xff32xf8xf", content, 900 + 75 * n, *fields)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content + samples + b"\2" + bytes(8))
+    return path
+
+
 def write_edf(path: Path, signal: np.ndarray, names: Sequence[str], sfreq: float, unit: str = "uV") -> Path:
     import edfio
 
@@ -425,6 +447,131 @@ def write_seed(
         write_mat(target / f"{subject}_20{date}.mat", dict(sorted(variables.items())), version)
     write_mat(target / "label.mat", {"label": np.array([labels])}, version)
     (target / "readme.txt").write_text("1 for positive, 0 for neutral, -1 for negative\n")
+    return folder
+
+
+# SEED-IV
+
+SEED_IV_LABELS = ("123020010121112322330303", "213002023323201121030131", "122133311210233023002010")  # by session
+SEED_IV_DATES = _names(  # three for each of the first four subjects
+    "160518 161125 161126 150915 150920 151012 150919 151018 151101 151111 151118 151123"
+)
+
+
+def write_seed_iv(
+    folder: Path,
+    subjects: Subjects = 2,
+    seconds: int = 2,
+    *,
+    sessions: Subjects = 3,
+    features: bool = False,
+    version: str = "5",
+    signal: Signal = noise,
+) -> Path:
+    """eeg_raw_data, or with `features` eeg_feature_smooth, which has `seconds` steps as in `write_seed`."""
+    target = folder / "SEED_IV" / ("eeg_feature_smooth" if features else "eeg_raw_data")
+    for subject, session in product(_numbers(subjects), _numbers(sessions)):
+        variables: dict[str, object] = {}
+        for clip in range(1, 25):
+            if features:
+                values = signal(Slot(subject, session, clip, 62, 5 * seconds, 5)).reshape(62, seconds, 5)
+                variables[f"de_LDS{clip}"], variables[f"de_movingAve{clip}"] = values + 20, values + 21
+                variables[f"psd_LDS{clip}"] = values + 1e6
+            else:
+                slot = Slot(subject, session, clip, 62, 200 * seconds + 1, 200)
+                variables[f"x{chr(96 + subject)}_eeg{clip}"] = signal(slot)
+        date = SEED_IV_DATES[3 * (subject - 1) + session - 1]
+        write_mat(target / str(session) / f"{subject}_20{date}.mat", dict(sorted(variables.items())), version)
+        write_mat(
+            target.parent / "eye_feature_smooth" / str(session) / f"{subject}_20{date}.mat", {"eye_1": np.ones(31)}
+        )
+    return folder
+
+
+# SEED-V
+
+SEED_V_LABELS = ("413204132041320", "213044032134120", "213044032134120")  # by session
+SEED_V_CHANNELS = [*NEUROSCAN, "VEO", "HEO"]
+
+
+def write_seed_v(
+    folder: Path,
+    subjects: Subjects = 2,
+    seconds: int = 1,
+    *,
+    sessions: Subjects = 3,
+    channels: Sequence[str] = SEED_V_CHANNELS,
+    ending: str = "",
+    signal: Signal = noise,
+) -> Path:
+    """EEG_raw, and the clips' times. Session n's clips begin after n seconds, and two of every three adjoin."""
+    starts = [[session + clip * seconds + clip // 3 for clip in range(15)] for session in (1, 2, 3)]
+    for subject, session in product(_numbers(subjects), _numbers(sessions)):
+        whole = noise(Slot(subject, session, 0, len(channels), 1000 * (starts[session - 1][-1] + seconds), 1000))
+        for clip, start in enumerate(starts[session - 1], start=1):
+            slot = Slot(subject, session, clip, len(channels), 1000 * seconds, 1000)
+            whole[:, 1000 * start : 1000 * (start + seconds)] = signal(slot)
+        path = folder / "SEED-V" / "EEG_raw" / f"{subject}_{session}_2018080{9 - session}{ending}.cnt"
+        write_cnt(path, whole, channels, 1000, stated_count=whole.shape[1])
+    lines = [
+        f"Session {session}:\nstart_second: {own}\nend_second: {[start + seconds for start in own]}\n"
+        for session, own in enumerate(starts, start=1)
+    ]
+    (folder / "SEED-V" / "trial_start_end_timestamp.txt").write_text("\n".join(lines))
+    return folder
+
+
+def write_seed_v_features(folder: Path, subjects: Subjects = 2, steps: int = 2, *, signal: Signal = noise) -> Path:
+    """EEG_DE_features, cut from `signal` five values to a step, and the eye movements' files of the same names."""
+    for subject in _numbers(subjects):
+        data, labels = {}, {}
+        for index, (session, clip) in enumerate(product((1, 2, 3), range(1, 16))):
+            values = signal(Slot(subject, session, clip, 62, 5 * steps, 5)).reshape(62, steps, 5)
+            data[index] = np.stack([values[:, step].ravel() for step in range(steps)])
+            labels[index] = np.full(steps, float(SEED_V_LABELS[session - 1][clip - 1]))
+        eyes = {index: np.ones((steps, 33)) for index in data}
+        for name, content in (("EEG_DE_features", data), ("Eye_movement_features", eyes)):
+            path = folder / "SEED-V" / name / f"{subject}_123.npz"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.savez(path, data=pickle.dumps(content, 3), label=pickle.dumps(labels, 3))
+    return folder
+
+
+# FACED
+
+FACED_FIRST_COHORT = _names(  # as recorded
+    "Fp1 Fp2 Fz F3 F4 F7 F8 FC1 FC2 FC5 FC6 Cz C3 C4 T7 T8 A1 A2 CP1 CP2 CP5 CP6 Pz P3 P4 P7 P8 PO3 PO4 Oz O1 O2"
+)
+FACED_ROWS = [name for name in FACED_FIRST_COHORT if name not in ("A1", "A2")] + ["A2", "A1"]
+
+
+def write_faced(
+    folder: Path,
+    subjects: Subjects = 2,
+    seconds: int = 2,
+    *,
+    features: bool = False,
+    reordered: bool = True,
+    signal: Signal = noise,
+) -> Path:
+    """Processed_data, or with `features` EEG_Features, and Recording_info.csv, where odd subjects are cohort 1.
+
+    `signal` is asked for the order of FACED_ROWS. Unless `reordered`, the first cohort keeps its own.
+    """
+    subjects = _numbers(subjects)
+    for subject in subjects:
+        sfreq = 5 if features else 250
+        clips = np.stack([signal(Slot(subject, 1, clip, 32, sfreq * seconds, sfreq)) for clip in range(1, 29)])
+        if subject % 2 and not reordered:
+            clips = clips[:, [FACED_ROWS.index(name) for name in FACED_FIRST_COHORT]]
+        files = {f"Processed_data/sub{subject:03}.pkl": clips}
+        if features:
+            clips, name = clips.reshape(28, 32, seconds, 5), f"sub{subject:03}.pkl.pkl"
+            files = {f"EEG_Features/DE/{name}": clips, f"EEG_Features/PSD/{name}": 1e3 * np.square(clips)}
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(pickle.dumps(content, 4))
+    write_csv(folder / "Recording_info.csv", [("sub", "Cohort "), *((f"sub{n:03}", 2 - n % 2) for n in subjects)])
     return folder
 
 

@@ -20,9 +20,11 @@ from emo_ssl.readers.base import Reader
 from emo_ssl.readers.bids import BIDS
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
+from emo_ssl.readers.faced import FACED
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.mped import MPED
-from emo_ssl.readers.seed import SEED
+from emo_ssl.readers.seed import SEED, SEED_IV
+from emo_ssl.readers.seed_v import SEED_V
 from emo_ssl.readers.synthetic import Synthetic
 
 
@@ -119,6 +121,18 @@ class DREAMERDataModule(EEGDataModule):
 
 class SEEDDataModule(EEGDataModule):
     reader_class = SEED
+
+
+class SEEDIVDataModule(EEGDataModule):
+    reader_class = SEED_IV
+
+
+class SEEDVDataModule(EEGDataModule):
+    reader_class = SEED_V
+
+
+class FACEDDataModule(EEGDataModule):
+    reader_class = FACED
 
 
 class MPEDDataModule(EEGDataModule):

@@ -114,6 +114,12 @@ class Reader(Component):
         return {}
 
 
+def row_readings(rows: Mapping[str, Sequence[int]], chosen: str, cap: Sequence[str]) -> dict[str, list[str | None]]:
+    """`Reader.row_readings`, from the rows of a file that hold the `cap` under each value of data.rows."""
+    names = {reading: dict(zip(rows[reading], cap, strict=True)) for reading in (chosen, *rows)}
+    return {f"data.rows={reading}": [names[reading].get(row) for row in rows[chosen]] for reading in names}
+
+
 class Reading(Settings):
     """What a recording's file does not say, or says wrongly. These keys serve `data.`, predict and a model's call."""
 

@@ -3,6 +3,7 @@
 import filecmp
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import ClassVar, TypeVar
@@ -19,6 +20,7 @@ MAX_ENTRIES = 200_000  # files and folders seen in one search
 
 # Hidden files, the Mac's "._s01.dat" and its folder in zip archives, and Excel's lock files.
 _LITTER = (".", "__MACOSX", "~$")
+_EYE_FOLDER = re.compile(r"eye_.*(features?|smooth|data)", re.IGNORECASE)
 
 Key = TypeVar("Key", bound=Hashable)
 _GENERIC = {
@@ -87,6 +89,28 @@ def _words(name: str) -> set[str]:
     return set(re.findall(r"[^\W\d_]+", plain_text(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
+class SignalsOrFeatures(FileReader):
+    """A dataset whose authors distribute both its signals and their DE features."""
+
+    features: str | None = None  # None reads the signals
+
+    title: ClassVar[str]
+    signals_folder: ClassVar[str]
+    features_folder: ClassVar[str]
+    usual_features: ClassVar[str] = "de"
+
+    def other_release_only(self) -> UserError:
+        if self.features:
+            return UserError(
+                f"{self.folder()} holds {self.title}'s signals but not its {self.features_folder}. "
+                "Point data.root at those, or pass data.features=null to use the signals."
+            )
+        return UserError(
+            f"{self.folder()} holds {self.title}'s features but not its {self.signals_folder}. Point data.root at "
+            f"that, or pass data.features={self.usual_features} with a method that works on features."
+        )
+
+
 def find_files(folder: Path, pattern: str, depth: int = MAX_DEPTH) -> list[Path]:
     """Files whose whole name matches `pattern` in any letter case, the shallowest first."""
     found: list[Path] = []
@@ -130,6 +154,14 @@ def one_copy_each(
                 "Point data.root at a folder that holds only one of them."
             )
     return chosen
+
+
+def by_folder(paths: Iterable[Path]) -> list[list[Path]]:
+    """The EEG files of each folder, with those in its numbered folders. Eye movements come in files of the same names."""
+    groups = defaultdict(list)
+    for path in paths:
+        groups[path.parent.parent if path.parent.name.isdigit() else path.parent].append(path)
+    return [own for folder, own in groups.items() if not _EYE_FOLDER.fullmatch(folder.name)]
 
 
 def missing_note(what: str, missing: Sequence[object]) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from typing import ClassVar, Literal
 from pydantic import field_validator
 
 from emo_ssl.dsp import caps
-from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
+from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial, row_readings
 from emo_ssl.readers.checks import numbers
 from emo_ssl.readers.dataset_files import FileReader, find_files, missing_note, one_copy_each
 from emo_ssl.readers.labels import clip_codes, find_label_file, named_labels
@@ -110,8 +110,7 @@ class MPED(FileReader):
         return named_labels(emotions, CODE_NAMES, "all nine codes: not comparable with seven-class results")
 
     def row_readings(self) -> Mapping[str, Sequence[str | None]]:
-        names = {reading: dict(zip(ROWS[reading], caps.SEED, strict=True)) for reading in (self.rows, *ROWS)}
-        return {f"data.rows={reading}": [names[reading].get(row) for row in ROWS[self.rows]] for reading in names}
+        return row_readings(ROWS, self.rows, caps.SEED)
 
 
 def _participant(path: Path) -> str:

@@ -72,24 +72,36 @@ class _ArrayUnpickler(pickle.Unpickler):
         return _STAND_INS[qualified]
 
 
+def unpickle(file: BinaryIO, name: str) -> Any:
+    """A NumPy array, or a dictionary of them, from Python 2 or 3."""
+    try:
+        content = _ArrayUnpickler(file, encoding="bytes").load()  # Python 2 stored the numbers as a `str`
+    except Exception as error:
+        if _lacks_its_end(file):
+            raise truncated(name, "it lacks the mark that ends a pickle") from None
+        if not isinstance(error, _Forbidden):
+            raise
+        raise UserError(
+            f"{name} holds {error}, and only arrays of numbers are accepted. "
+            "Nothing in it was run. Get the file from a source you trust."
+        ) from None
+    if not isinstance(content, dict):
+        return _unwrapped(content)
+    return {key.decode() if isinstance(key, bytes) else key: _unwrapped(value) for key, value in content.items()}
+
+
+def read_array(path: Path) -> Any:
+    with parsing(str(path), "a pickled array"), path.open("rb") as file:
+        return unpickle(file, str(path))
+
+
 def read_arrays(path: Path) -> dict[str, Any]:
-    """A pickled dictionary of NumPy arrays, from Python 2 or 3."""
     with parsing(str(path), "a pickled dictionary of arrays"), path.open("rb") as file:
-        try:
-            content = _ArrayUnpickler(file, encoding="bytes").load()  # Python 2 stored the numbers as a `str`
-        except Exception as error:
-            if _lacks_its_end(file):
-                raise truncated(path, "it lacks the mark that ends a pickle") from None
-            if not isinstance(error, _Forbidden):
-                raise
-            raise UserError(
-                f"{path} holds {error}, and only arrays of numbers are accepted. "
-                "Nothing in it was run. Get the file from a source you trust."
-            ) from None
-        return {
-            key.decode() if isinstance(key, bytes) else key: value.array if isinstance(value, _Array) else value
-            for key, value in content.items()
-        }
+        return dict(unpickle(file, str(path)).items())
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.array if isinstance(value, _Array) else value
 
 
 def _lacks_its_end(file: BinaryIO) -> bool:

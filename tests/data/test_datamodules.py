@@ -38,6 +38,9 @@ class TheirModule(lightning.LightningModule):
     [
         ("DEAP", lambda folder: layouts.write_deap(folder, 1), 32, 2, 40 * 2),
         ("SEED", lambda folder: layouts.write_seed(folder, 1, sessions=1), 62, 3, 15 * 2 + 5),
+        ("SEEDIV", lambda folder: layouts.write_seed_iv(folder, 1, 1, sessions=1), 62, 4, 24),
+        ("SEEDV", lambda folder: layouts.write_seed_v(folder, 1, sessions=1), 62, 5, 15),
+        ("FACED", lambda folder: layouts.write_faced(folder, 1, 1), 30, 9, 28),
         ("MPED", lambda folder: layouts.write_mped(folder, 1), 62, 7, 28),
         ("DREAMER", lambda folder: layouts.write_dreamer(folder, 2), 14, 2, None),
         ("Manifest", lambda folder: layouts.write_manifest(folder, 2, trials=6), 19, 2, 2 * 6 * 4),

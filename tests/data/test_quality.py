@@ -12,6 +12,7 @@ from emo_ssl.dsp import caps
 from emo_ssl.dsp.pipeline import preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.base import Trial
+from emo_ssl.readers.faced import FACED
 from emo_ssl.readers.mped import MPED
 from emo_ssl.readers.synthetic import Synthetic
 from tests import layouts
@@ -105,6 +106,19 @@ def test_either_store_of_mped_finds_the_true_reading(tmp_path, truth):
         scores = compare_readings(correlation, reader.row_readings())
         assert scores.pop(f"data.rows={truth}") > max(scores.values()) + 0.05
         assert bool(Neighbours.of(correlation, caps.SEED).strays) == (rows != truth)
+
+
+@pytest.mark.parametrize("truth", ["reordered", "as_recorded"])
+def test_either_store_of_faceds_first_cohort_finds_the_true_reading(tmp_path, truth):
+    def on_the_scalp(slot):
+        return np.vstack([Head(caps.FACED, 1, slot.sfreq, slot.trial).background(), layouts.noise(slot)[:2]])
+
+    layouts.write_faced(tmp_path, 1, 1, reordered=truth == "reordered", signal=on_the_scalp)
+    for rows in ("reordered", "as_recorded"):
+        reader = FACED(root=tmp_path, rows=rows)
+        correlation = measure(open_store(reader, Preprocessing(), tmp_path / "cache")).correlation
+        scores = compare_readings(correlation, reader.row_readings())
+        assert scores.pop(f"data.rows={truth}") > max(scores.values()) + 0.05
 
 
 def test_a_store_is_measured_without_being_held_or_mapped(tmp_path):

@@ -14,9 +14,11 @@ from emo_ssl.readers import dataset_files
 from emo_ssl.readers.dataset_files import find_files
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
+from emo_ssl.readers.faced import FACED
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.mped import MPED
-from emo_ssl.readers.seed import SEED
+from emo_ssl.readers.seed import SEED, SEED_IV
+from emo_ssl.readers.seed_v import SEED_V
 from tests import layouts
 from tests.platforms import needs_posix
 from tests.readers.reading import read_all, refusal
@@ -25,10 +27,13 @@ WRITERS = {
     DEAP: lambda folder: layouts.write_deap(folder, 2, 1),
     DREAMER: lambda folder: layouts.write_dreamer(folder, 1, 1),
     SEED: lambda folder: layouts.write_seed(folder, 1, 1, sessions=2),
+    SEED_IV: lambda folder: layouts.write_seed_iv(folder, 1, 1, sessions=2),
+    SEED_V: lambda folder: layouts.write_seed_v(folder, 1, sessions=1),
+    FACED: lambda folder: layouts.write_faced(folder, 2, 1),
     MPED: lambda folder: layouts.write_mped(folder, 1),
     Manifest: lambda folder: layouts.write_manifest(folder, 1, 1),
 }
-DOWNLOADS = [DEAP, DREAMER, SEED, MPED]
+DOWNLOADS = [reader for reader in WRITERS if reader is not Manifest]
 
 
 def download(reader, folder):

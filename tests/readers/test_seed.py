@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from emo_ssl.readers.seed import SEED
+from emo_ssl.readers.seed import SEED, SEED_IV
 from tests import layouts
 from tests.layouts import SEED_LABELS, markers, write_mat, write_seed
 from tests.readers.reading import assert_marked, read_all, refusal
@@ -88,8 +88,10 @@ def test_unpublished_dates_are_ranked(tmp_path):
 
 def test_seed_iv_beside_it_is_not_mixed_in(tmp_path):
     write_mat(tmp_path / "SEED_IV/1/1_20160518.mat", {f"x_eeg{n}": np.ones((62, 9)) for n in range(1, 25)})
-    assert "SEED-IV" in refusal(SEED(root=tmp_path))
+    assert "data=seed_iv" in refusal(SEED(root=tmp_path))
     write_seed(tmp_path, 1, 1, sessions=1, signal=markers)
+    assert "data=seed," in refusal(SEED_IV(root=tmp_path / "SEED"))
+    assert len(read_all(SEED_IV(root=tmp_path)).trials) == 24
     assert_in_place(read_all(SEED(root=tmp_path)), [(1, 1)])
 
 
@@ -122,3 +124,48 @@ def test_wrong_contents_are_named(tmp_path, n_clips, shape, cause):
     message = refusal(SEED(root=tmp_path))
     assert "1_20131027.mat" in message
     assert cause in message
+
+
+def assert_seed_iv_in_place(dataset, sessions, offset=0):
+    found = [(int(trial.subject), int(trial.session), trial.number) for trial in dataset.trials]
+    assert found == [(*session, clip) for session in sessions for clip in range(1, 25)]
+    codes = "".join(layouts.SEED_IV_LABELS[session - 1] for _, session in sessions)
+    assert dataset.classes == [("neutral", "sad", "fear", "happy")[int(code)] for code in codes]
+    for trial in dataset.trials:
+        assert_marked(trial.signal.reshape(62, -1) - offset, trial, range(62))
+
+
+def test_seed_iv_has_other_clips_and_labels_in_each_session(tmp_path):
+    layouts.write_seed_iv(tmp_path, [2], 1, signal=markers)
+    layouts.write_seed_iv(tmp_path, [4], 1, sessions=[3], version="7.3", signal=markers)
+    dataset = read_all(SEED_IV(root=tmp_path))
+    assert_seed_iv_in_place(dataset, [(2, 1), (2, 2), (2, 3), (4, 3)])
+    assert len({trial.stimulus for trial in dataset.trials}) == 72
+    assert "4 (session 1), 4 (session 2), 1, 3, 5-15" in dataset.notes
+    tested = [[t.number for t in dataset.trials[24 * n : 24 * (n + 1)] if t.standard_test] for n in range(3)]
+    assert tested == [
+        [13, 14, 17, 18, 21, 22, 23, 24],
+        [13, 17, 19, 20, 21, 22, 23, 24],
+        [11, 15, 17, 18, 21, 22, 23, 24],
+    ]
+
+
+def test_seed_ivs_features_have_steps_of_four_seconds(tmp_path):
+    layouts.write_seed_iv(tmp_path, 1, 3, sessions=[2], features=True, signal=markers)
+    dataset = read_all(SEED_IV(root=tmp_path, features="de_movingAve"))
+    assert_seed_iv_in_place(dataset, [(1, 2)], offset=21)
+    assert (dataset.catalog.sfreq, dataset.trials[0].signal.shape) == (0.25, (62, 3, 5))
+    assert "features but not its eeg_raw_data" in refusal(SEED_IV(root=tmp_path))
+
+
+def test_a_session_of_seed_iv_comes_from_its_date_or_folder_and_is_never_guessed(tmp_path):
+    folder = layouts.write_seed_iv(tmp_path, 1, 1, sessions=[3], signal=markers) / "SEED_IV/eeg_raw_data"
+    (folder / "1").mkdir()  # by subject
+    path = (folder / "3/1_20161126.mat").rename(folder / "1/private_20161126.mat")
+    assert_seed_iv_in_place(read_all(SEED_IV(root=tmp_path)), [(1, 3)])
+    path = path.rename(folder / "3/private_20200101.mat")
+    assert_seed_iv_in_place(read_all(SEED_IV(root=tmp_path)), [(1, 3)])
+    path.rename(folder / path.name)
+    message = refusal(SEED_IV(root=tmp_path))
+    assert "Put each in the folder of its session" in message
+    assert "private" not in message

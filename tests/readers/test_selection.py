@@ -4,9 +4,11 @@ import pytest
 from emo_ssl.data.building import open_store
 from emo_ssl.readers.deap import DEAP
 from emo_ssl.readers.dreamer import DREAMER
+from emo_ssl.readers.faced import FACED
 from emo_ssl.readers.manifest import Manifest
 from emo_ssl.readers.mped import MPED
 from emo_ssl.readers.seed import SEED
+from emo_ssl.readers.seed_v import SEED_V
 from emo_ssl.readers.synthetic import Synthetic
 from tests import layouts
 from tests.readers.reading import read_all, refusal
@@ -15,6 +17,8 @@ WRITERS = {
     DEAP: lambda folder: layouts.write_deap(folder, seconds=1),
     DREAMER: lambda folder: layouts.write_dreamer(folder, seconds=1),
     SEED: lambda folder: layouts.write_seed(folder, sessions=1, features=True),
+    SEED_V: lambda folder: layouts.write_seed_v(folder, sessions=1),
+    FACED: layouts.write_faced,
     MPED: layouts.write_mped,
     Manifest: lambda folder: layouts.write_manifest(folder, 2, 1, trials=2),
 }

@@ -7,6 +7,8 @@ import mne
 import numpy as np
 from scipy.io import savemat
 
+from tests.layouts import write_cnt
+
 SITES = ["Fz", "Cz", "Pz", "Oz"]
 RATE = 100
 
@@ -78,15 +80,7 @@ def eeglab(path, signal, events, fdt=False, **fields):
 
 
 def neuroscan(path, signal, dtype, microvolts_per_step, stated_count=0):
-    samples = (signal / microvolts_per_step).round().T.astype(dtype).tobytes()
-    content = bytearray(b"Version 3.0".ljust(900 + 75 * len(signal), b"\0"))
-    struct.pack_into("<H4xH", content, 370, len(signal), RATE)
-    struct.pack_into("<i18xi", content, 864, stated_count, len(content) + len(samples))
-    for n, site in enumerate(SITES):
-        fields = site.encode(), n % 2 + n, n // 2, 204.8, microvolts_per_step
-        struct.pack_into("<10s9xff32xf8xf", content, 900 + 75 * n, *fields)
-    path.write_bytes(content + samples + b"\2" + bytes(8))
-    return path
+    return write_cnt(path, signal, SITES, RATE, dtype, microvolts_per_step, stated_count)
 
 
 def xdf(path, *streams):

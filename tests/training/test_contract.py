@@ -15,6 +15,9 @@ DATASETS = {  # how to write it, its electrodes and its classes
     "deap": (lambda folder: layouts.write_deap(folder, 4), 32, 2),
     "dreamer": (lambda folder: layouts.write_dreamer(folder, 4), 14, 2),
     "seed": (lambda folder: layouts.write_seed(folder, 4, sessions=1), 62, 3),
+    "seed_iv": (lambda folder: layouts.write_seed_iv(folder, 4, sessions=1), 62, 4),
+    "seed_v": (lambda folder: layouts.write_seed_v(folder, 4, 2, sessions=1), 62, 5),
+    "faced": (lambda folder: layouts.write_faced(folder, 4), 30, 9),
     "mped": (lambda folder: layouts.write_mped(folder, 4, 2), 62, 7),
     "manifest": (lambda folder: layouts.write_manifest(folder, 4, trials=6, sfreq=500), 19, 2),
 }
@@ -51,7 +54,7 @@ def test_every_method_takes_nine_classes_and_ragged_trials_in_bf16(run, method):
 
 @pytest.mark.parametrize("name", choices("experiment"))
 def test_every_experiment_runs_on_synthetic_data(run, name):
-    results, _ = run(f"experiment={name}", "budget=smoke", "folds=[0]")
+    results, _ = run(f"experiment={name}", "budget=smoke", "folds=[0]", *["data.n_subjects=10"] * ("faced" in name))
     assert results["leaky"] == name.endswith("_published")
 
 

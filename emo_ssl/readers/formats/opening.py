@@ -216,6 +216,8 @@ def _read_cnt(path: Path) -> Contents:
     if head.startswith((b"RIFF", b"RF64")):
         _require(path, "ant")
         return raw_contents(mne.io.read_raw_ant(path))
+    if len(head) < 900 and head.startswith(_NEUROSCAN_START):
+        raise truncated(path, "it ends within its header")
     n_channels, n_stated, end = struct.unpack_from("<370xH492xi18xI", head)  # `end` is where the events begin
     start, size = 900 + 75 * n_channels, path.stat().st_size
     if end > size and head.startswith(_NEUROSCAN_START):
