@@ -37,6 +37,8 @@ _found: dict[Reader, Selection] = {}
 def find_files(reader: Reader) -> None:
     """Let missing data fail at once, before torch loads. The reader's next `open_store` takes what was found."""
     _found[reader] = Selection(reader)
+    if cause := _found[reader].catalog.no_labels:
+        raise UserError(cause)
 
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:

@@ -27,6 +27,8 @@ class Dataset:
         """Unless `checked`, it may have lost too much to bad data or to filters to be trained on."""
         trials = store.trials[["subject", "annotations"]].to_numpy()
         labels = reader.labels([{"subject": subject, **annotations} for subject, annotations in trials])
+        if labels.no_labels:
+            raise UserError(labels.no_labels)
         present = [labels.classes[code] for code in np.unique(labels.codes) if code >= 0]
         if len(present) < 2:
             cause = f"the only class is {present}" if present else "every trial is left out"

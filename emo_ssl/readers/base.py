@@ -18,7 +18,7 @@ from emo_ssl.names import listing, name_key, natural_key
 from emo_ssl.settings import Component, Settings
 
 Annotations = Mapping[str, float | str]
-"""What a dataset says about one trial, whatever the target: its ratings or its emotion."""
+"""What a dataset says about one trial, whatever the target: its ratings or its emotion. "" or NaN if missing."""
 
 Names = Annotated[tuple[str, ...], BeforeValidator(lambda names: [names] if isinstance(names, str | int) else names)]
 
@@ -45,6 +45,7 @@ class Catalog:
     notes: tuple[str, ...] = ()  # what is missing, dropped or repaired, for the user
     subjects: frozenset[str] = frozenset()  # everyone, those left out too, where the sources do not name them
     context_s: float = 0.0  # on each side of every trial, so much belongs to no other trial and is given as context
+    no_labels: str = ""  # as in Labels, if it is known already
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,16 @@ class Labels:
     """The classes of one target."""
 
     classes: tuple[str, ...]
-    codes: np.ndarray  # (trials,) index into classes; -1 leaves the trial out
+    codes: np.ndarray  # (trials,) index into classes; -1 for a trial without a class
     rule: str = ""  # how ratings became classes, printed with the results
     rated: bool = False  # the classes are people's own ratings, which must not steer a split
+    blank: np.ndarray | None = None  # (trials,) True where the dataset gives no label or rating
+    no_labels: str = ""  # if no trial has one: the cause and the remedy, for whatever needs them
+
+    @property
+    def unlabelled(self) -> np.ndarray:
+        """(trials,) True for those that have no label. The others without a class are left out by the rule."""
+        return (self.codes < 0) & (False if self.blank is None else self.blank)
 
 
 class Reader(Component):

@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
+from math import inf
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -23,6 +24,7 @@ from emo_ssl.readers.tables import column_name, read_table
 _EXTENSIONS = (".edf", ".bdf", ".vhdr", ".set", ".fif")
 _STIMULUS_COLUMNS = ("stimulus", "stim_file")
 _ROUNDING_S = 1e-3
+_LONGER_THAN_A_CUE_S = 10.0
 _GIVE_DURATION = "Give one with data.duration_s=SECONDS, or data.duration_s=next for until the next event."
 
 LeftOut = defaultdict[str, Counter[str]]  # by cause: how many of each kind
@@ -66,23 +68,32 @@ class BIDS(Manifest):
         with_trials = {file.task for file in kept if self._is_cut(file)}
         if with_trials and self.events is None and not self.markers:
             _refuse_doubtful_marks(kept)
+        with_events = {file.task for file in kept if not all(event.marks_bad_data for event in file.events)}
         entries = []
         for file in kept:
             whole = self._whole(file, people)
+            is_labelled = column_name(self.target) in whole.annotations
             if self.markers or self.events == ():
                 entries.append(whole)
-            elif file.task in with_trials or self.events or column_name(self.target) not in whole.annotations:
+            elif file.task in with_trials or self.events or (file.task in with_events and not is_labelled):
                 entries += self._trials(file, whole, left_out)
             else:
                 left_out["Recordings with no event that lasts, each taken as one trial"][f"task {file.task}"] += 1
                 entries.append(whole)
         if kept:
-            entries = self._with_stimuli(self._labelled(entries, kept, left_out))
+            entries = self._with_stimuli(self._with_every_column(entries, kept, left_out))
         excluded = [self._whole(file, people) for file in files if self.excludes(file.subject)]
         return entries + excluded, [f"{cause}: {_counted(kinds)}." for cause, kinds in left_out.items()]
 
     def _listed(self, kinds: Sequence[TrialKind]) -> Sequence[str]:
         return self.events or super()._listed(kinds)
+
+    def _no_labels(self, column: str, columns: set[str]) -> str:
+        return (
+            f"No trial in {self.folder()} has a {column}. Set data.target to a column of events.tsv or "
+            "participants.tsv, or to task or session. To cut recordings at their triggers, use data.markers. "
+            f"{did_you_mean(column, columns - {column})}"
+        )
 
     def _fitting(self, recording: Recording, rows: list[ListedTrial]) -> list[ListedTrial]:
         end_s = end_of(recording)
@@ -168,29 +179,40 @@ class BIDS(Manifest):
         for name in (name for name in self.events or () if files and category(name) not in known):
             raise UserError(f"data.events names '{name}', but the events are {listing(sorted(types), 30) or 'none'}.")
 
-    def _labelled(self, entries: list[ListedTrial], files: Sequence[BIDSFile], left_out: LeftOut) -> list[ListedTrial]:
-        """Those that have the target, each with every column. BIDS writes n/a wherever a column does not apply."""
+    def _with_every_column(
+        self, entries: list[ListedTrial], files: Sequence[BIDSFile], left_out: LeftOut
+    ) -> list[ListedTrial]:
+        """BIDS writes n/a wherever a column does not apply: for an unlabelled trial, but also for a cue or a block."""
         if not entries:
             types = Counter(event.types[0] for file in files for event in file.events if not event.marks_bad_data)
-            if types:
-                raise UserError(
-                    f"No event in {self.folder()} has a duration. The events are {_counted(types)}. "
-                    f"Choose those that begin trials with data.events. {_GIVE_DURATION}"
-                )
             raise UserError(
-                f"The recordings in {self.folder()} have no events. To take each as one trial, set data.target to "
-                "task, session or a column of participants.tsv. To cut them at their own triggers, use data.markers."
+                f"No event in {self.folder()} has a duration. The events are {_counted(types)}. "
+                f"Choose those that begin trials with data.events. {_GIVE_DURATION}"
             )
         blank = {column: "" for entry in entries for column in entry.annotations}
-        filled = {column for entry in entries for column, value in entry.annotations.items() if value}
-        targets = [column for column in self._targets(set(blank)) if column in filled]
-        labelled = []
-        for entry in entries:
-            if all(entry.annotations.get(column) for column in targets):
-                labelled.append(replace(entry, annotations=blank | entry.annotations))
-            else:
-                left_out[f"Trials left out for having no {' or '.join(targets)}"][f"subject {entry.subject}"] += 1
-        return labelled
+        entries = [replace(entry, annotations=blank | entry.annotations) for entry in entries]
+        targets = [c for c in self._targets(set(blank)) if any(entry.annotations.get(c) for entry in entries)]
+        labelled = [all(entry.annotations[column] for column in targets) for entry in entries]
+        shortest_s = min(
+            [_LONGER_THAN_A_CUE_S, *(0.9 * (entry.duration_s or inf) for entry in compress(entries, labelled))]
+        )
+        taken = defaultdict(list)  # by file
+        for entry in compress(entries, labelled):
+            taken[entry.file].append(_extent(entry))
+        kept = []
+        for entry, is_labelled in zip(entries, labelled, strict=True):
+            start, stop = _extent(entry)
+            if not is_labelled:
+                overlaps = any(
+                    start + _ROUNDING_S < end and begin + _ROUNDING_S < stop for begin, end in taken[entry.file]
+                )
+                if overlaps or (entry.duration_s or inf) < shortest_s:
+                    cause = f"Events with no {' or '.join(targets)} left out for being short or overlapping a trial"
+                    left_out[cause][f"subject {entry.subject}"] += 1
+                    continue
+                taken[entry.file].append((start, stop))
+            kept.append(entry)
+        return kept
 
     def _with_stimuli(self, entries: list[ListedTrial]) -> list[ListedTrial]:
         filled = {column for entry in entries for column, value in entry.annotations.items() if value}
@@ -227,6 +249,11 @@ def _refuse_doubtful_marks(files: Sequence[BIDSFile]) -> None:
             f"The event '{name}' could be a condition or a mark of bad data. List the events that are trials with "
             f"data.events, which makes it a mark if you leave it out. The events are {listing(types, 30)}."
         )
+
+
+def _extent(entry: ListedTrial) -> tuple[float, float]:
+    """Seconds, with its baseline."""
+    return entry.start_s - entry.baseline_s, entry.start_s + (entry.duration_s or inf)
 
 
 def _refuse_overlap(entries: Sequence[ListedTrial]) -> None:

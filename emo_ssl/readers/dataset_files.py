@@ -157,7 +157,7 @@ def one_copy_each(
 
 
 def by_folder(paths: Iterable[Path]) -> list[list[Path]]:
-    """The EEG files of each folder, with those in its numbered folders. Eye movements come in files of the same names."""
+    """Each folder's files, with those of its numbered folders. Eye movements, under the same names, are skipped."""
     groups = defaultdict(list)
     for path in paths:
         groups[path.parent.parent if path.parent.name.isdigit() else path.parent].append(path)

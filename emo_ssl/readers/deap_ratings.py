@@ -43,13 +43,13 @@ def read_ratings(path: Path, subjects: Sequence[int]) -> dict[int, SubjectTable]
     table = read_table(path, _COLUMNS)
     rows_of = defaultdict(list)
     for row, *values in zip(table.rows, *map(table.numbers, _COLUMNS), strict=True):
-        for column in _COLUMNS:
+        for column in _COLUMNS[: -len(SCALES)]:
             row.required(column)
         rows_of[values[0]].append(values[1:])
 
     by_subject = {}
     for subject in subjects:
-        rows = np.array(sorted(rows_of[subject])).reshape(-1, 2 + len(SCALES))
+        rows = np.array(sorted(rows_of[subject], key=lambda row: row[:2]), float).reshape(-1, 2 + len(SCALES))
         positions, videos, ratings = rows[:, 0], rows[:, 1], rows[:, 2:]
         if not positions.tolist() == sorted(videos) == list(range(1, N_VIDEOS + 1)):
             raise UserError(
@@ -64,10 +64,9 @@ def read_ratings(path: Path, subjects: Sequence[int]) -> dict[int, SubjectTable]
 
 
 def trusted_ratings(stored: np.ndarray, table: SubjectTable | None, path: Path) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The (videos, scales) ratings to use for a file that holds `stored`, and notes on that choice."""
-    if len(gaps := np.argwhere(~np.isfinite(stored))):
-        video, scale = gaps[0]
-        raise UserError(f"{path} has no {SCALES[scale]} rating for video {video + 1}. {FETCH_AGAIN}")
+    """The (videos, scales) ratings to use for a file that holds `stored`, NaN if missing, and notes on that choice."""
+    if np.isinf(stored).any():
+        raise UserError(f"{path} has a rating that is infinite. {FETCH_AGAIN}")
     below_scale = (stored[:, :2] < 1).any()
     if table is None:
         if below_scale:
@@ -76,6 +75,7 @@ def trusted_ratings(stored: np.ndarray, table: SubjectTable | None, path: Path) 
 
     listed = np.array(table["ratings"])
     agrees = np.isclose(stored, listed, rtol=0, atol=0.011)  # both are rounded to two decimals
+    agrees |= np.isnan(stored) | np.isnan(listed)
     if agrees.all():
         return listed, ()
     if agrees[:, 2:].all():  # dominance and liking are intact in the copy, so they confirm the join
@@ -98,6 +98,7 @@ def annotate(ratings: Sequence[float], has_table: bool) -> Annotations:
 def refuse_emptied_quadrant(annotations: Sequence[Annotations]) -> None:
     """A third of DEAP's trials are high in both valence and arousal. The altered copy has none."""
     unconfirmed = [trial for trial in annotations if not trial["has_table"]]
+    unconfirmed = [trial for trial in unconfirmed if np.isfinite([trial["valence"], trial["arousal"]]).all()]
     if len(unconfirmed) >= N_VIDEOS and not any(
         float(trial["valence"]) > 5 and float(trial["arousal"]) > 5 for trial in unconfirmed
     ):

@@ -109,6 +109,6 @@ def _scores(record: Any, scale: str, where: str) -> np.ndarray:
     name = f"Score{scale.title()}"
     scores = numbers(_field(record, name, where), (N_CLIPS,), f"{where}.{name}")
     for clip, score in enumerate(scores, start=1):
-        if not 1 <= score <= 5:
+        if score < 1 or score > 5:  # NaN is a rating that was not given
             raise UserError(f"{where}.{name} is {score:g} for clip {clip}, not from 1 to 5. {USE_ORIGINAL}")
     return scores

@@ -65,7 +65,7 @@ class RatingRule(Settings):
         return self.threshold is not None or self.neutral is not None
 
     def rating_labels(self, annotations: Sequence[Annotations], scales: Sequence[str]) -> Labels:
-        """Low and high on one scale, or the quadrants of two. A trial with a blank rating is left out."""
+        """Low and high on one scale, or the quadrants of two. A trial that lacks a rating is unlabelled."""
         ratings = np.array([[np.nan if trial[s] == "" else float(trial[s]) for s in scales] for trial in annotations])
         thresholds = self._thresholds(ratings, annotations)  # (trials, scales), as the ratings
         is_high = ratings >= thresholds if self.ties == "high" else ratings > thresholds
@@ -74,7 +74,7 @@ class RatingRule(Settings):
             left_out |= (self.neutral[0] <= ratings) & (ratings <= self.neutral[1])
         classes, weights = (("low", "high"), [1]) if len(scales) == 1 else (QUADRANTS, [2, 1])
         codes = np.where(left_out.any(axis=1), -1, is_high @ weights)
-        return Labels(classes, codes, self._rule(" or ".join(scales)), rated=True)
+        return Labels(classes, codes, self._rule(" or ".join(scales)), rated=True, blank=np.isnan(ratings).any(axis=1))
 
     def _thresholds(self, ratings: np.ndarray, annotations: Sequence[Annotations]) -> np.ndarray:
         if self.threshold != "median":
@@ -97,7 +97,7 @@ def scales_of(target: str) -> tuple[str, ...]:
 
 
 def column_labels(values: Sequence[str], column: str, as_classes: bool) -> Labels:
-    """A class for each different value. A blank, where data.ratings has no row, leaves its trial out."""
+    """A class for each different value. A trial with a blank is unlabelled."""
     classes = sorted(set(values) - {""}, key=natural_key)
     numbers = [float(number) for number in map(decimal_text, classes) if number]
     is_numeric = 2 * len(numbers) > len(classes) and column not in _IDENTIFIERS  # a stray "skipped" aside
@@ -122,7 +122,7 @@ def column_labels(values: Sequence[str], column: str, as_classes: bool) -> Label
         )
     codes = np.array([classes.index(value) if value else -1 for value in values], dtype=int)
     rule = f"each number in {column} is a class" if is_numeric else ""
-    return Labels(tuple(classes), codes, rule, rated=is_rating and is_numeric)
+    return Labels(tuple(classes), codes, rule, rated=is_rating and is_numeric, blank=codes < 0)
 
 
 def refuse_missing_codes(values: Sequence[str], column: str) -> None:

@@ -6,11 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import lru_cache
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from pydantic import model_validator
 
 from emo_ssl.dsp.electrodes import is_site, labels, positions
@@ -109,15 +111,25 @@ class Manifest(FileReader, Reading, RatingRule):
         if ratings:
             entries, rating_notes = join_ratings(entries, ratings, targets)
             notes += rating_notes
-        self.labels([{"subject": entry.subject, **entry.annotations} for entry in entries])
+        classes = self.labels([{"subject": entry.subject, **entry.annotations} for entry in entries])
+        if blanks := Counter(entry.subject for entry in compress(entries, classes.unlabelled)):
+            counts = listing(f"subject {subject} ({count}x)" for subject, count in blanks.items())
+            notes.append(f"Trials with no {' or '.join(targets)}: {counts}.")
 
         trials_in: dict[Path, list[PlacedTrial]] = {file: [] for file in by_file}
         for trial, entry in zip(placed, entries, strict=True):
             trials_in[entry.file].append(replace(trial, entry=entry))
         sources = tuple(_source(files[file], trials, listed) for file, trials in trials_in.items())
         context_s = free_context_s(([trial.span for trial in own], rates[file]) for file, own in trials_in.items())
+        notes += table_notes
         return Catalog(
-            sources, shared, distinct[0], notes=(*notes, *table_notes), subjects=subjects, context_s=context_s
+            sources,
+            shared,
+            distinct[0],
+            notes=tuple(notes),
+            subjects=subjects,
+            context_s=context_s,
+            no_labels=classes.no_labels,
         )
 
     def read(self, source: Source, catalog: Catalog) -> Iterator[Trial]:
@@ -128,7 +140,12 @@ class Manifest(FileReader, Reading, RatingRule):
             yield Trial(**trial["identity"], **cut, markers={} if number else markers)
 
     def labels(self, annotations: Sequence[Annotations]) -> Labels:
-        targets = self._targets({column for trial in annotations for column in trial})
+        columns = {column for trial in annotations for column in trial}
+        targets = self._targets(columns)
+        for column in targets:
+            if not any(trial.get(column, "") != "" for trial in annotations):
+                blank = np.ones(len(annotations), bool)
+                return Labels((), np.full(len(blank), -1), blank=blank, no_labels=self._no_labels(column, columns))
         if self.has_rule:
             for scale in targets:
                 refuse_missing_codes([str(trial[scale]) for trial in annotations], scale)
@@ -192,30 +209,44 @@ class Manifest(FileReader, Reading, RatingRule):
         columns = {column for row in rows for column in row.annotations} | marked | rated
         targets = self._targets(columns)
         for column in targets:
-            if column not in columns:
-                tables = listing(filter(None, (self.root, self.markers, self.ratings)))
-                raise UserError(
-                    f"There is no label column '{column}' in {tables}. "
-                    f"Add it, rename a column to '{column}', or name another with data.target. "
-                    f"{did_you_mean(column, columns)}"
-                )
+            # Data need no labels. But a target or a rule that was asked for, or a column spelt almost so, means them.
+            is_meant = self.has_rule or self.target != type(self).model_fields["target"].default
+            if column not in columns and (is_meant or get_close_matches(column, columns, cutoff=0.75)):
+                raise UserError(self._no_labels(column, columns))
             labelled: Sequence[ListedTrial | TrialKind] = kinds if column in marked else rows
             for row in labelled:
                 value = row.annotations.get(column, "")
-                if not value and column not in rated:
-                    raise UserError(f"{row.where} has no {column}. Fill it in or delete the row.")
                 if value and self.has_rule and decimal_text(value) is None:
                     raise UserError(f"{row.where}: {column} is '{value}'. Write a plain number, such as 12.5.")
+        for table in (rows, kinds):
+            _refuse_blank_stimuli(table, targets, has_ratings=bool(ratings))
         if len(targets) > 1 and not self.has_rule:
             raise UserError("data.target=quadrant needs data.threshold, a number or median, to tell low from high.")
         if ratings:
             self._check_numbers(ratings)
         return targets
 
+    def _no_labels(self, column: str, columns: set[str]) -> str:
+        tables = listing(filter(None, (self.root, self.markers, self.ratings)))
+        if column in columns:
+            return f"The column '{column}' in {tables} is blank for every trial. Fill it in, or change data.target."
+        return (
+            f"There is no label column '{column}' in {tables}. "
+            f"Add it, rename a column to '{column}', or name another with data.target. {did_you_mean(column, columns)}"
+        )
+
     def _check_numbers(self, table: Table) -> None:
         """Only the whole column tells whether "1,500" is 1.5."""
         for column in scales_of(column_name(self.target)) if self.has_rule else ():
             table.numbers(column)
+
+
+def _refuse_blank_stimuli(rows: Sequence[ListedTrial | TrialKind], targets: Sequence[str], has_ratings: bool) -> None:
+    """A trial without a label, such as a rest, may lack one. Any other could be tested on a stimulus of training."""
+    named = [bool(row.stimulus if isinstance(row, ListedTrial) else row.annotations.get("stimulus")) for row in rows]
+    for row, has_stimulus in zip(rows, named, strict=True) if any(named) else ():
+        if not has_stimulus and (has_ratings or all(row.annotations.get(column) != "" for column in targets)):
+            raise UserError(f"{row.where} has no stimulus. Fill it in or delete the row.")
 
 
 def _source(files: tuple[Path, ...], trials: list[PlacedTrial], listed: Sequence[str]) -> Source:

@@ -12,7 +12,7 @@ from typing import Any
 from emo_ssl.dsp.screening import Span
 from emo_ssl.errors import UserError
 from emo_ssl.names import name_key, plain_text
-from emo_ssl.readers.cells import LIKE_END, LIKE_START, annotations_of, category, refuse_unread_time, time_columns
+from emo_ssl.readers.cells import LIKE_END, LIKE_START, annotations_of, refuse_unread_time, time_columns
 from emo_ssl.readers.markers import TrialKind, baseline_before, cut_at_markers, end_of, span_between
 from emo_ssl.readers.recordings import Recording
 from emo_ssl.readers.tables import Row, Table
@@ -63,7 +63,7 @@ def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject:
     subjects = _identifiers(table, "subject")
     sessions = _identifiers(table, "session") if table.uses("session") else ["1"] * len(table.rows)
     headings = _time_headings(table)
-    has_stimuli, has_starts = table.uses("stimulus"), table.uses(headings["start_s"])
+    has_starts = table.uses(headings["start_s"])
     times = zip(*map(table.numbers, headings.values()), strict=True)
     entries, typed_as = [], dict[Path, PureWindowsPath]()
     for row, subject, session, own_times in zip(table.rows, subjects, sessions, times, strict=True):
@@ -76,6 +76,7 @@ def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject:
         typed = PureWindowsPath(row.required("file"))  # splits at both kinds of slash
         file = table.path.parent / typed.as_posix() if excludes(subject) else _locate(typed, row, table.path.parent)
         typed_as.setdefault(file, typed)
+        annotations = annotations_of(row, but=("file", *headings.values()))
         entries.append(
             ListedTrial(
                 where=row.where,
@@ -86,8 +87,8 @@ def read_entries(table: Table, excludes: Callable[[str], bool] = lambda subject:
                 subject=subject,
                 session=session,
                 number=0,
-                stimulus=category(row.required("stimulus")) if has_stimuli else None,
-                annotations=annotations_of(row, but=("file", *headings.values())),
+                stimulus=annotations.get("stimulus") or None,
+                annotations=annotations,
                 baseline_s=baseline_s or 0.0,
             )
         )

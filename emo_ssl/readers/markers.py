@@ -58,8 +58,6 @@ def read_markers(path: Path) -> list[TrialKind]:
             )
         if (duration_s is not None and duration_s <= 0) or (baseline_s or 0) < 0:
             raise UserError(f"{row.where}: duration_s must be more than 0, and baseline_s 0 or more.")
-        if table.uses("stimulus"):
-            row.required("stimulus")
         annotations = annotations_of(row, but=("end_marker", *times.values()))
         kinds.append(
             TrialKind(row.where, marker, end_marker, duration_s or 0, offset_s or 0, baseline_s or 0, annotations)

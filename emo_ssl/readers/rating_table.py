@@ -35,7 +35,7 @@ def join_ratings(
     keys = list(map(_key, names))
     blank = {column: "" for column in table.columns if column not in (*on, "session")}
     if any(target in blank for target in targets):
-        _refuse_unrated(table, on, names, row_of)
+        _refuse_misspelt(table, on, names, row_of)
 
     joined = []
     for entry, key in zip(entries, keys, strict=True):
@@ -55,8 +55,6 @@ def join_ratings(
                 f"{table.path}: the column '{column}' is blank for every trial. Fill it in. If it holds formulas, "
                 "open and save the workbook in a spreadsheet program, which stores their values."
             )
-        gaps = [name for name, key in zip(names, keys, strict=True) if key in row_of and not row_of[key].has(column)]
-        notes[f"Trials left out for a blank {column} in {table.path.name}: {_listed(gaps)}."] = gaps
     return joined, [note for note, cases in notes.items() if cases]
 
 
@@ -77,18 +75,16 @@ def _rows_by_key(table: Table, on: Sequence[str]) -> dict[Key, Row]:
     return row_of
 
 
-def _refuse_unrated(table: Table, on: Sequence[str], names: Sequence[Key], row_of: dict[Key, Row]) -> None:
-    """A rating may have been skipped. A person, stimulus or session with none at all is likelier misspelt."""
-    remedies = ("leave them out with data.exclude_subjects", "list no such trials", "list no such trials")
-    for place, (column, remedy) in enumerate(zip(on, remedies, strict=False)):
+def _refuse_misspelt(table: Table, on: Sequence[str], names: Sequence[Key], row_of: dict[Key, Row]) -> None:
+    """A person, stimulus or session may be unrated. If the table rates one that no trial has, it is likelier a slip."""
+    for place, column in enumerate(on):
         rated = {key[place]: row.cells[column] for key, row in row_of.items()}
         listed = {_key(name)[place]: name[place] for name in names}
-        if missing := [listed[key] for key in listed if key not in rated]:
-            others = [rated[key] for key in rated if key not in listed]
+        missing = [listed[key] for key in listed if key not in rated]
+        if missing and (others := [rated[key] for key in rated if key not in listed]):
             raise UserError(
-                f"{table.path} has no row for {column} {listing(missing)}"
-                + (f", and its {column} {listing(others)} matches no trial" if others else "")
-                + f". Spell them alike in both places, add the ratings, or {remedy}."
+                f"{table.path} has no row for {column} {listing(missing)}, and its {column} {listing(others)} matches "
+                "no trial. Spell them alike in both places, or give what is unrated a row with blank ratings."
             )
 
 

@@ -224,7 +224,7 @@ def cutting(index):
         (lambda path: path.write_text("<html>503</html>"), "is not a pickled dictionary"),
         (cutting(np.s_[:39]), "has shape (39, 40, 640)"),
         (setting("data", (6, 2, 500), np.nan), "trial 7: it has NaN or infinite samples (F3)"),
-        (setting("labels", (6, 0), np.nan), "no valence rating for video 7"),
+        (setting("labels", (6, 0), np.inf), "a rating that is infinite"),
         (cutting(np.s_[..., :512]), "trial 1: it lasts 1 s after any cropping, less than one window of 2 s"),
         (lambda path: path.write_bytes(pickle.dumps({"data": shutil.which})), "Nothing in it was run"),
         (lambda path: shutil.copy(path.with_name("s01.dat"), path), "twice: s01.dat, trial 1 and s02.dat, trial 1"),

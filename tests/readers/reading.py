@@ -17,8 +17,12 @@ class Dataset:
 
     @property
     def classes(self) -> list[str | None]:
-        """Each trial's class; None where it is left out."""
+        """Each trial's class; None where it is left out or unlabelled."""
         return [self.labels.classes[code] if code >= 0 else None for code in self.labels.codes]
+
+    @property
+    def unlabelled(self) -> list[int]:
+        return np.flatnonzero(self.labels.unlabelled).tolist()
 
     @property
     def notes(self) -> str:

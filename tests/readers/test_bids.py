@@ -72,7 +72,17 @@ def test_events_with_no_duration_or_no_target_are_left_out_and_counted(root):
     assert "no duration (see data.duration_s): response (2x)" in dataset.notes
     rated = read_all(BIDS(root=root, target="valence", threshold=5))
     assert rated.classes == ["high", "low"] * 2
-    assert "no valence: subject 01 (1x), subject 02 (1x)" in rated.notes
+    assert "no valence left out for being short or overlapping a trial: subject 01 (1x), subject 02 (1x)" in rated.notes
+
+
+def test_an_event_with_no_target_is_an_unlabelled_trial_unless_it_is_a_cue_or_a_block(tmp_path):
+    rows = "0,7,block,n/a\n0.5,0.5,cue,n/a\n1,2,film,8\n3,2,n/a,n/a\n5,2,film,2\n7,3,film,n/a\n"
+    record(tmp_path, "sub-01_task-film", "onset,duration,trial_type,valence\n" + rows)
+    record(tmp_path, "sub-01_task-rest", None)
+    reader = BIDS(root=tmp_path, task=["film", "rest"], target="valence", threshold=5)
+    assert spans(reader) == [(1, 2), (3, 2), (5, 2), (7, 3), (0, 10)]
+    assert read_all(reader).unlabelled == [1, 3, 4]
+    assert spans(reader.model_copy(update={"baseline_s": 0.5})) == [(1, 2), (5, 2), (0, 10)]
 
 
 def test_instants_take_a_duration_or_markers(tmp_path):
@@ -92,8 +102,12 @@ def test_resting_recordings_take_their_labels_from_participants_sessions_or_the_
         record(tmp_path, f"sub-{subject}_ses-a_task-rest", events)
         tsv(tmp_path / f"sub-{subject}/sub-{subject}_sessions.tsv", f"session_id,drug\nses-a,d{subject}\n")
     tsv(tmp_path / "participants.tsv", "participant_id,Group\nsub-02,patient\nsub-01,control\nsub-03,n/a\n")
-    assert "have no events" in refusal(BIDS(root=tmp_path))
-    assert read_all(BIDS(root=tmp_path, target="group")).classes == ["control", "patient"]
+    unlabelled = read_all(BIDS(root=tmp_path))
+    assert unlabelled.unlabelled == [0, 1, 2]
+    assert "has a trial_type. Set data.target to a column" in unlabelled.catalog.no_labels
+    assert "Did you mean 'group'?" in refusal(BIDS(root=tmp_path, target="gruop"))
+    groups = read_all(BIDS(root=tmp_path, target="group"))
+    assert (groups.classes, groups.unlabelled) == (["control", "patient", None], [2])
     assert read_all(BIDS(root=tmp_path, target="drug")).classes == ["d01", "d02", "d03"]
     record(tmp_path, "sub-01_ses-a_task-film")
     assert "holds the tasks film, rest" in refusal(BIDS(root=tmp_path, target="group"))

@@ -100,7 +100,7 @@ def test_a_table_cut_short_is_refused(tmp_path):
         ({"data": np.zeros((39, 40, 512))}, "has shape (39, 40, 512)"),
         ({"data": np.zeros((40, 40, 384))}, "has shape (40, 40, 384)"),
         ({"labels": None}, "'labels' should be an array"),
-        ({"labels": np.where(np.eye(40, 4, k=-6), np.nan, 7)}, "no valence rating for video 7"),
+        ({"labels": np.where(np.eye(40, 4, k=-6), np.inf, 7)}, "a rating that is infinite"),
     ],
 )
 def test_wrong_contents_are_named(tmp_path, change, cause):
@@ -151,3 +151,16 @@ def test_the_preprocessed_release_is_preferred(tmp_path):
     write_deap_bdf(tmp_path, 1, 1, sfreq=32)
     assert first_file() == "s01.dat"
     assert first_file(release="original") == first_file(tmp_path / "data_original/s01.bdf") == "s01.bdf"
+
+
+def test_a_missing_rating_leaves_its_trial_unlabelled_unless_the_table_has_it(tmp_path):
+    def with_gap(subject):
+        return np.where(np.eye(40, 4, k=-6), np.nan, deap_ratings(subject))
+
+    reader = DEAP(root=write_deap(tmp_path, 1, 1, ratings=with_gap))
+    assert read_all(reader).unlabelled == [6]
+    assert read_all(DEAP(root=tmp_path, target="quadrant")).unlabelled == [6, 7]
+    write_deap_table(tmp_path, 1, ratings=with_gap)
+    assert read_all(reader).unlabelled == [6]
+    write_deap_table(tmp_path, 1)
+    assert read_all(reader).classes == ["high" if rating > 5 else "low" for rating in deap_ratings(1)[:, 0]]

@@ -33,7 +33,7 @@ def test_electrodes_follow_the_names_in_a_renamed_file(tmp_path):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"ScoreArousal": np.full((18, 1), np.nan)}, "Data{2}.ScoreArousal is nan for clip 1"),
+        ({"ScoreArousal": np.full((18, 1), 6)}, "Data{2}.ScoreArousal is 6 for clip 1"),
         ({"ScoreValence": np.ones((17, 1))}, "Data{2}.ScoreValence has shape (17,)"),
         ({"EEG": "removed"}, "Data{2}.EEG has no field 'stimuli'"),
         ({"EEG": {"stimuli": layouts.cells([np.zeros((128, 14))] * 17)}}, "holds 17 clips"),
@@ -49,3 +49,8 @@ def test_wrong_contents_are_named(tmp_path, change, cause):
 def test_another_mat_file_is_refused(tmp_path):
     path = write_mat(tmp_path / "other.mat", {"x": np.ones(3)})
     assert "other.mat has no variable 'DREAMER'" in refusal(DREAMER(root=path))
+
+
+def test_a_missing_score_leaves_its_trial_unlabelled(tmp_path):
+    write_dreamer(tmp_path, 1, 1, ratings=lambda subject: np.where(np.eye(18, 3, k=-4), np.nan, dreamer_ratings(1)))
+    assert read_all(DREAMER(root=tmp_path, target="arousal", threshold="median")).unlabelled == [5]

@@ -3,6 +3,8 @@ import numpy as np
 import openpyxl
 import pytest
 
+from emo_ssl.data.building import find_files
+from emo_ssl.errors import UserError
 from emo_ssl.readers.manifest import Manifest
 from tests.layouts import TEN_TWENTY, markers, write_edf, write_manifest
 from tests.readers.reading import assert_marked, read_all, refusal
@@ -191,9 +193,6 @@ def test_any_column_can_be_the_target_of_the_same_sources(manifest):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ("sad", "", "row 2 has no label"),
-        ("sad", "N/A", "row 2 has no label"),
-        ("sad", "#REF!", "row 2 has no label"),
         ("1.5,2", ",2", "row 3 has a duration_s but no start_s"),
         ("label", "lable", "Did you mean 'lable'?"),
         ("01,sad", ",sad", "row 2 has no subject"),
@@ -254,3 +253,27 @@ def test_each_epoch_of_a_listed_file_is_a_trial(tmp_path):
     trials = [trial for source in catalog.sources for trial in reader.read(source, catalog)]
     assert [trial.number for trial in trials] == [1, 2, 3, 4, 5, 6]
     np.testing.assert_allclose([trial.signal for trial in trials], 1e6 * signals.reshape(6, 2, 257), atol=1e-4)
+
+
+@pytest.mark.parametrize("blank", ["", "N/A", "#REF!"])
+def test_a_trial_without_a_label_is_kept_and_needs_no_stimulus(manifest, blank):
+    rows = [f"eeg/a.edf,01,{cells},{n},1" for n, cells in enumerate(["3,a", f"{blank},{blank}", "5,b", "8,c"])]
+    text = "\n".join(["file,subject,label,stimulus,start_s,duration_s", *rows])
+    dataset = read_all(manifest(text, threshold=5, ties="drop"))
+    assert (dataset.classes, dataset.unlabelled) == (["low", None, None, "high"], [1])  # the tie is only left out
+    assert [trial.stimulus for trial in dataset.trials] == ["a", None, "b", "c"]
+    assert "Trials with no label: subject 01 (1x)" in dataset.notes
+    assert read_all(manifest(text)).unlabelled == [1]
+    assert "row 4 has no stimulus" in refusal(manifest(text.replace("5,b", "5,")))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("file,subject,mood\neeg/a.edf,1,x", "no label column 'label'"), ("file,subject,label\neeg/a.edf,1,", "is blank")],
+)
+def test_data_without_labels_are_read_and_a_run_is_refused_before_they_are_prepared(manifest, text, cause):
+    dataset = read_all(manifest(text))
+    assert (dataset.labels.classes, dataset.unlabelled) == ((), [0])
+    with pytest.raises(UserError, match=cause):
+        find_files(manifest(text))
+    assert "no label column 'valence'" in refusal(manifest(text, target="valence"))

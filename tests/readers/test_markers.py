@@ -145,7 +145,6 @@ def test_markers_that_do_not_fit_are_refused_with_those_found(study, rows, cause
         ("marker,duration_s,end_marker,label\n11,2,99,x", "and has both"),
         ("marker,duration_ms,label\n11,2000,x", "'duration_ms' but no duration_s"),
         ("marker,duration_s,ofset_s,label\n11,2,1,x", "'ofset_s' but no offset_s"),
-        ("marker,duration_s,label\n11,2,x\n12,2,", "row 3 has no label"),
         ("marker,duration_s,baseline_s,label\n11,6,,x\n12,2,2,y", "a baseline that overlaps the trial before it"),
     ],
 )
@@ -184,12 +183,18 @@ def test_ratings_are_joined_on_the_session_if_they_name_one(study):
     assert read_all(study(FILMS, files, ratings, target="mood")).classes == list("abacdc")
 
 
-def test_a_skipped_rating_leaves_its_trial_out_and_is_named(study):
+def test_a_skipped_rating_leaves_its_trial_unlabelled_and_is_named(study):
     dataset = read_all(rated(study, RATINGS.replace("p02,2.0", "p02,3").replace("02,3,1", "02,n/a,1")))
     assert dataset.classes == ["high", None, "high", "low", None, "low"]
     assert "its columns cannot label: subject P2 (stimulus 2)" in dataset.notes
     assert "match no trial: subject p02 (stimulus 3)" in dataset.notes
-    assert "blank valence in ratings.csv: subject 01 (stimulus 2)" in dataset.notes
+    assert "no valence: subject 01 (1x), subject P2 (1x)" in dataset.notes
+    assert dataset.unlabelled == [1, 4]
+
+
+def test_a_person_or_a_marker_may_have_no_labels_at_all(study):
+    assert read_all(rated(study, "subject,stimulus,valence\n1,film 1,7\n1,2,3\n")).unlabelled == [3, 4, 5]
+    assert read_all(study("marker,duration_s,label,stimulus\n11,2,x,a\n12,2,,")).unlabelled == [1]
 
 
 @pytest.mark.parametrize(
