@@ -42,6 +42,6 @@ $(TORCHEEG)/.installed: benchmarks/torcheeg.txt constraints.txt
 	$(TORCHEEG)/bin/pip install --quiet --disable-pip-version-check --no-deps torcheeg==1.1.3
 	@touch $@
 
-# ROWS="dtw gscl" picks rows; only three of them need TorchEEG.
-bench: install $(if $(filter signals entropy batches,$(or $(ROWS),signals)),$(TORCHEEG)/.installed)
+# ROWS="dtw gscl" picks rows; only four of them need TorchEEG.
+bench: install $(if $(filter signals entropy batches faced,$(or $(ROWS),signals)),$(TORCHEEG)/.installed)
 	@$(BIN)/python -m benchmarks $(ROWS)

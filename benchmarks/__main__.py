@@ -31,6 +31,7 @@ SLOW = {
     "ten-hours": scoring.ten_hours,
     **{name: partial(datasets.growth, name) for name in datasets.SHAPES},
     **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES if name != "small"},
+    "faced": data.faced,
     "hours": long_recordings.hours,
     "larger-than-memory": datasets.larger_than_memory,
 }

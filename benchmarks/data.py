@@ -1,15 +1,17 @@
-"""Preparing DEAP and drawing batches from it, beside TorchEEG."""
+"""Preparing DEAP and FACED, and drawing batches, beside TorchEEG."""
 
 import itertools
+import os
 import subprocess
+import sys
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import mkdtemp
 
-from benchmarks.processes import ROOT, scratch
-from benchmarks.table import Row, speedup
+from benchmarks.processes import ROOT, command, scratch, watched
+from benchmarks.table import Row, duration, speedup
 from benchmarks.timing import CLOCK, medians, timed
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
@@ -17,10 +19,22 @@ from emo_ssl.data.loader import EpochSampler, Loader
 from emo_ssl.data.samplers import Shuffled
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.deap import DEAP
-from tests.layouts import write_deap
+from tests.layouts import write_deap, write_faced
 
 TORCHEEG_PYTHON = ROOT / "benchmarks/.venv/bin/python"
 TORCHEEG = "TorchEEG 1.1.3"
+TORCHEEG_SUBJECTS = 4  # of FACED; its time is scaled from these
+
+_BUILD_FACED = """
+import sys
+from pathlib import Path
+
+from emo_ssl.data.building import open_store
+from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.readers.faced import FACED
+
+open_store(FACED(root=sys.argv[1]), Preprocessing(), Path(sys.argv[2]))
+"""
 
 
 def signals():
@@ -57,22 +71,44 @@ def batches():
     yield Row("Shuffled batches of 128", ours_rate, f"{TORCHEEG}, {their_rate}", f"{theirs / ours:.1f}x")
 
 
+def faced(subjects=123):
+    with scratch() as folder:
+        few = write_faced(folder / "few", range(TORCHEEG_SUBJECTS), seconds=30)
+        root, cache = write_faced(folder / "all", range(subjects), seconds=30), folder / "cache"
+        os.sync()  # or both would wait for these files to reach the disk
+        with _torcheeg(few, folder) as torcheeg:
+            before = torcheeg("faced")
+            ours = watched([sys.executable, "-c", _BUILD_FACED, root, cache])  # a process, for its peak memory
+            theirs = (before + torcheeg("faced")) / 2 * subjects / TORCHEEG_SUBJECTS
+        summary = command("prepare", "method=eegnet", "data=faced", f"data.root={root}", f"cache_dir={cache}")
+    baseline = f"{TORCHEEG}, {duration(theirs)} (from {TORCHEEG_SUBJECTS} subjects)"
+    yield Row(f"Prepare {subjects} subjects of FACED, signals", str(ours), baseline, f"{theirs / ours.seconds:.1f}x")
+    yield Row("The whole `prepare` command on them", str(summary))
+
+
 @contextmanager
 def _subjects(count):
-    """Our way to prepare them into an empty cache, and a function that returns the seconds of a TorchEEG job."""
-    if not TORCHEEG_PYTHON.exists():
-        raise SystemExit("TorchEEG is not installed. Run these rows through make bench.")
+    """Our way to prepare so many of DEAP's into an empty cache, and TorchEEG's."""
     with scratch() as folder:
         reader = DEAP(root=write_deap(folder / "deap", subjects=count, seconds=60))
 
         def prepare(features):
             return Dataset.of(reader, open_store(reader, Preprocessing(features=features), Path(mkdtemp(dir=folder))))
 
-        command = [TORCHEEG_PYTHON, "-m", "benchmarks.torcheeg_side", CLOCK.__name__, reader.root, folder]
-        with subprocess.Popen(command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-
-            def torcheeg(job):
-                print(job, file=worker.stdin, flush=True)
-                return float(worker.stdout.readline())
-
+        with _torcheeg(reader.root, folder) as torcheeg:
             yield prepare, torcheeg
+
+
+@contextmanager
+def _torcheeg(root, cache):
+    """A function that returns the seconds of a TorchEEG job."""
+    if not TORCHEEG_PYTHON.exists():
+        raise SystemExit("TorchEEG is not installed. Run these rows through make bench.")
+    line = [TORCHEEG_PYTHON, "-m", "benchmarks.torcheeg_side", CLOCK.__name__, root, cache]
+    with subprocess.Popen(line, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+        def torcheeg(job):
+            print(job, file=worker.stdin, flush=True)
+            return float(worker.stdout.readline())
+
+        yield torcheeg

@@ -7,7 +7,7 @@ from tempfile import mkdtemp
 
 from torch.utils.data import DataLoader
 from torcheeg import set_log_level, transforms
-from torcheeg.datasets import DEAPDataset
+from torcheeg.datasets import DEAPDataset, FACEDDataset
 
 
 def prepare(root, cache, features):
@@ -30,6 +30,8 @@ def main(clock, root, cache):
             if job == "epoch":
                 for _ in DataLoader(prepared["signals"], batch_size=128, shuffle=True):
                     pass
+            elif job == "faced":
+                FACEDDataset(root_path=f"{root}/Processed_data", io_path=f"{mkdtemp(dir=cache)}/new", verbose=False)
             else:
                 prepared[job] = prepare(root, cache, job)
         print(now() - started, flush=True)

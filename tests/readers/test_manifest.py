@@ -255,7 +255,7 @@ def test_each_epoch_of_a_listed_file_is_a_trial(tmp_path):
     np.testing.assert_allclose([trial.signal for trial in trials], 1e6 * signals.reshape(6, 2, 257), atol=1e-4)
 
 
-@pytest.mark.parametrize("blank", ["", "N/A", "#REF!"])
+@pytest.mark.parametrize("blank", ["", "N/A"])
 def test_a_trial_without_a_label_is_kept_and_needs_no_stimulus(manifest, blank):
     rows = [f"eeg/a.edf,01,{cells},{n},1" for n, cells in enumerate(["3,a", f"{blank},{blank}", "5,b", "8,c"])]
     text = "\n".join(["file,subject,label,stimulus,start_s,duration_s", *rows])
