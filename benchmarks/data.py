@@ -80,10 +80,11 @@ def faced(subjects=123):
             before = torcheeg("faced")
             ours = watched([sys.executable, "-c", _BUILD_FACED, root, cache])  # a process, for its peak memory
             theirs = (before + torcheeg("faced")) / 2 * subjects / TORCHEEG_SUBJECTS
-        summary = command("prepare", "method=eegnet", "data=faced", f"data.root={root}", f"cache_dir={cache}")
+        same_store = "method=gscl", "preprocessing.band=null", "preprocessing.normalize=none", f"cache_dir={cache}"
+        summary = command("prepare", "data=faced", f"data.root={root}", *same_store)
     baseline = f"{TORCHEEG}, {duration(theirs)} (from {TORCHEEG_SUBJECTS} subjects)"
     yield Row(f"Prepare {subjects} subjects of FACED, signals", str(ours), baseline, f"{theirs / ours.seconds:.1f}x")
-    yield Row("The whole `prepare` command on them", str(summary))
+    yield Row("`prepare`'s checks and figure on that store", str(summary))
 
 
 @contextmanager

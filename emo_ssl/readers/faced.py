@@ -62,7 +62,7 @@ class FACED(SignalsOrFeatures):
         clips = numbers(read_array(path), (len(CLIPS), N_ROWS, *clip_shape), str(path))
         notes: tuple[str, ...] = ()
         # Most subjects were recorded in volts, which the authors' preprocessing converts and others' may not.
-        if not self.features and 0 < np.abs(clips[..., ::10]).max(initial=0) < _SMALLEST_PEAK:
+        if not self.features and 0 < np.abs(clips[..., ::SFREQ]).max(initial=0) < _SMALLEST_PEAK:
             clips, notes = 1e6 * clips, ("Some files' numbers are too small for microvolts, and are read as volts.",)
         for clip, (signal, emotion) in enumerate(zip(clips, CLIPS, strict=True), start=1):
             yield Trial(

@@ -15,9 +15,9 @@ DATASETS = {  # how to write it, its electrodes and its classes
     "deap": (lambda folder: layouts.write_deap(folder, 4), 32, 2),
     "dreamer": (lambda folder: layouts.write_dreamer(folder, 4), 14, 2),
     "seed": (lambda folder: layouts.write_seed(folder, 4, sessions=1), 62, 3),
-    "seed_iv": (lambda folder: layouts.write_seed_iv(folder, 4, sessions=1), 62, 4),
-    "seed_v": (lambda folder: layouts.write_seed_v(folder, 4, 2, sessions=1), 62, 5),
-    "faced": (lambda folder: layouts.write_faced(folder, 4), 30, 9),
+    "seed_iv": (lambda folder: layouts.write_seed_iv(folder, 2, sessions=1), 62, 4),
+    "seed_v": (lambda folder: layouts.write_seed_v(folder, 2, 2, sessions=1), 62, 5),
+    "faced": (lambda folder: layouts.write_faced(folder, 2), 30, 9),
     "mped": (lambda folder: layouts.write_mped(folder, 4, 2), 62, 7),
     "manifest": (lambda folder: layouts.write_manifest(folder, 4, trials=6, sfreq=500), 19, 2),
 }
@@ -45,6 +45,20 @@ def test_every_method_runs_on_every_dataset(run, dataset, method):
     results, folder = run(f"method={method}", *settings)
     check_outputs(results, folder, *sizes)
     assert not any(b"private" in path.read_bytes() for path in folder.rglob("*.*") if path.suffix in (".json", ".csv"))
+
+
+@pytest.mark.parametrize(
+    ("name", "features", "write"),
+    [
+        ("seed_iv", "de_LDS", lambda folder: layouts.write_seed_iv(folder, 1, sessions=1, features=True)),
+        ("seed_v", "de", lambda folder: layouts.write_seed_v_features(folder, 1)),
+    ],
+)
+def test_the_authors_features_run_under_the_standard_split(run, tmp_path, name, features, write):
+    data = f"data={name}", f"data.root={write(tmp_path / 'data')}", f"data.features={features}"
+    _, folder = run(f"experiment=region_transformer_{name}", *data, "folds=[0]")
+    tested = {"seed_iv": {13, 14, 17, 18, 21, 22, 23, 24}, "seed_v": {11, 12, 13, 14, 15}}
+    assert set(pd.read_csv(folder / "predictions.csv")["trial"]) == tested[name]
 
 
 @pytest.mark.parametrize("method", METHODS)
