@@ -94,7 +94,7 @@ class SignalsOrFeatures(FileReader):
 
     features: str | None = None  # None reads the signals
 
-    title: ClassVar[str]
+    known_as: ClassVar[str]
     signals_folder: ClassVar[str]
     features_folder: ClassVar[str]
     usual_features: ClassVar[str] = "de"
@@ -102,11 +102,11 @@ class SignalsOrFeatures(FileReader):
     def other_release_only(self) -> UserError:
         if self.features:
             return UserError(
-                f"{self.folder()} holds {self.title}'s signals but not its {self.features_folder}. "
+                f"{self.folder()} holds {self.known_as}'s signals but not its {self.features_folder}. "
                 "Point data.root at those, or pass data.features=null to use the signals."
             )
         return UserError(
-            f"{self.folder()} holds {self.title}'s features but not its {self.signals_folder}. Point data.root at "
+            f"{self.folder()} holds {self.known_as}'s features but not its {self.signals_folder}. Point data.root at "
             f"that, or pass data.features={self.usual_features} with a method that works on features."
         )
 

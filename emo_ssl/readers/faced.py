@@ -37,7 +37,7 @@ class FACED(SignalsOrFeatures):
     features: Literal["de"] | None = None
     rows: Literal["reordered", "as_recorded"] = "reordered"
 
-    title: ClassVar = "FACED"
+    known_as: ClassVar = "FACED"
     wanted: ClassVar = "FACED files (Processed_data/sub000.pkl, ...)"
     how_to_get: ClassVar = "Get FACED's Processed_data at https://www.synapse.org/Synapse:syn50614194"
     signals_folder: ClassVar = "Processed_data"

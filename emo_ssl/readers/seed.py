@@ -165,17 +165,17 @@ class _DatedFiles(SEEDFamily):
             found[next(filter(None, map(_dataset_and_kind, paths)), None)] += paths
         usable: tuple[Kind, ...] = ("features", "4 s features") if self.features else ("signals",)
         for kind in usable:
-            if (self.title, kind) in found:
-                return kind, found[self.title, kind]
+            if (self.known_as, kind) in found:
+                return kind, found[self.known_as, kind]
         if None in found:  # reading them will say what is wrong
             return usable[0], found[None]
-        titles = {key[0] for key in found if key}
-        if self.title in titles:
+        datasets = {key[0] for key in found if key}
+        if self.known_as in datasets:
             raise self.other_release_only()
-        for other in titles:
+        for other in datasets:
             raise UserError(
-                f"The files in {self.folder()} have the clips of {other}, not of {self.title}. "
-                f"Pass data={other.lower().replace('-', '_')}, or point data.root at {self.title} itself."
+                f"The files in {self.folder()} have the clips of {other}, not of {self.known_as}. "
+                f"Pass data={other.lower().replace('-', '_')}, or point data.root at {self.known_as} itself."
             )
         raise self.not_found()
 
@@ -218,7 +218,7 @@ class _DatedFiles(SEEDFamily):
 class SEED(_DatedFiles):
     """Every session shows the same 15 clips."""
 
-    title: ClassVar = "SEED"
+    known_as: ClassVar = "SEED"
     wanted: ClassVar = "SEED files (1_20131027.mat, ...)"
     how_to_get: ClassVar = "SEED is licensed: request it at https://bcmi.sjtu.edu.cn/home/seed/"
     signals_folder: ClassVar = "Preprocessed_EEG"
@@ -245,7 +245,7 @@ class SEED(_DatedFiles):
 class SEED_IV(_DatedFiles):
     """Each session has 24 clips of its own, so a wrong session would give wrong labels."""
 
-    title: ClassVar = "SEED-IV"
+    known_as: ClassVar = "SEED-IV"
     wanted: ClassVar = "SEED-IV files (1/1_20160518.mat, ...)"
     how_to_get: ClassVar = "SEED-IV is licensed: request it at https://bcmi.sjtu.edu.cn/home/seed/"
     signals_folder: ClassVar = "eeg_raw_data"
@@ -276,12 +276,12 @@ def _dataset_and_kind(path: Path) -> tuple[str, Kind] | None:
         shapes = _mat_file(path).shapes()
     signals, features = _trial_variables(shapes, _SIGNAL_PREFIX), _trial_variables(shapes, "de_[A-Za-z]+")
     if max([*signals, *features], default=0) > len(SEED_CODES):
-        return SEED_IV.title, "4 s features" if features else "signals"
+        return SEED_IV.known_as, "4 s features" if features else "signals"
     if 1 in features:
         steps = shapes[features[1]][1]
         in_4_s_steps = steps in _FIRST_CLIP_IN_4_S_STEPS or any(f.name.endswith("_4s") for f in path.parents[:2])
-        return SEED.title, "4 s features" if in_4_s_steps else "features"
-    return (SEED.title, "signals") if signals else None
+        return SEED.known_as, "4 s features" if in_4_s_steps else "features"
+    return (SEED.known_as, "signals") if signals else None
 
 
 def _trial_variables(variables: Iterable[str], prefix: str) -> dict[int, str]:

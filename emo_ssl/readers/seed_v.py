@@ -48,7 +48,7 @@ _FEATURES = r"\d+_123\.npz"
 class SEED_V(SEEDFamily):
     features: Literal["de"] | None = None
 
-    title: ClassVar = "SEED-V"
+    known_as: ClassVar = "SEED-V"
     wanted: ClassVar = "SEED-V files (1_1_20180804.cnt or 1_123.npz, ...)"
     how_to_get: ClassVar = "SEED-V is licensed: request it at https://bcmi.sjtu.edu.cn/home/seed/"
     signals_folder: ClassVar = "EEG_raw"
