@@ -40,6 +40,7 @@ _GSCL_PAPER = [
 _OPEN = {
     *(f"data.{key}" for key in ("root", "release", "ties")),
     *(f"protocol.{key}" for key in ("seed", "n_folds", "pretrain_folds", "validation_share")),
+    "method._target_",  # its name is compared instead, since a class may have moved
     *("min_steps", "warmup_steps", "sharpness", "resist_outliers"),  # of any stage
 }
 _DECIDING = (

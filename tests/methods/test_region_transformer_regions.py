@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 import torch
-from emo_ssl.methods.region_transformer.layout import RegionLayout
 
 from emo_ssl.dsp.caps import DEAP, DREAMER, SEED
 from emo_ssl.dsp.electrodes import _sites, positions
-from emo_ssl.nn.regions import scalp_neighbours, six_regions
+from emo_ssl.nn.regions import RegionSlots, scalp_neighbours, six_regions
 
 
 def named_regions(electrodes):
@@ -60,7 +59,7 @@ def test_neighbours_are_the_nearest_in_both_directions():
 )
 def test_slots_hold_every_electrode_once(partition, sizes):
     torch.manual_seed(0)
-    layout = RegionLayout(DEAP, partition, neighbours=None)
+    layout = RegionSlots(DEAP, partition, neighbours=None)
     x = torch.rand(2, len(DEAP), 1) + 1
     slots = layout.to_slots(x)[..., 0]
     assert (slots[:, 0] != 0).sum(dim=1).tolist() == sizes
