@@ -89,9 +89,12 @@ def inner_folds(windows: Windows, held_out: tuple[Unit, ...], n_folds: int = 3) 
 
     Every fold trains on all classes and tests on labelled windows, so few groups give fewer folds, or none.
     """
-    labelled = windows.labelled()
+    labelled, settings = windows.labelled(), windows.store.preprocessing
+    # The other units hold trials out too. Overlapping windows can be kept apart only by whole trials.
+    overlapping = ("clip", "window") if settings.stride_samples < settings.window_samples else ()
+    units: list[Unit] = [unit for unit in held_out if unit not in ("trial", *overlapping)] or ["trial"]
     groupings = []
-    for unit in [unit for unit in held_out if unit != "trial"] or held_out:  # the others hold trials out too
+    for unit in units:
         if unit == "stimulus":
             stratify = stimulus_sets_label(labelled)
         else:

@@ -1,14 +1,19 @@
 """A split, and the guard that checks it before every fit."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from itertools import combinations
+from typing import Self
 
 import numpy as np
 
 from emo_ssl.data.groups import inner_folds
 from emo_ssl.data.signatures import same_signals
 from emo_ssl.data.windows import UNLABELLED, Unit, Windows
+from emo_ssl.fingerprint import digest
+
+TUNING_FOLDS = 5
 
 
 class LeakError(AssertionError):
@@ -61,6 +66,40 @@ class Split:
                 raise LeakError(f"The {name} and {other_name} sets share {shared}.")
 
 
+@dataclass(frozen=True, eq=False)
+class FoldedWindows(Windows):
+    """Labelled training windows with their inner folds, for a model that chooses its own settings."""
+
+    folds: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # (windows,) masks of each fold's training and test windows
+
+    @classmethod
+    def of(cls, train: Windows, validation: Windows, held_out: tuple[Unit, ...], *, on_validation: bool) -> Self:
+        """Both sides as one, folded by what is `held_out`, or with the validation side as the only fold."""
+        names = ["trial", "start", "label", *(["features"] if train.features is not None else [])]
+        both = train
+        if len(validation):
+            joined = {name: np.concatenate([getattr(train, name), getattr(validation, name)]) for name in names}
+            both = replace(train, **joined)  # type: ignore[arg-type]
+        folds = [] if on_validation else inner_folds(replace(both, features=None), held_out, TUNING_FOLDS)
+        validates = (np.arange(len(both)) >= len(train)) & np.isin(both.label, train.label)
+        if not folds and validates.any():
+            folds = [(np.arange(len(both)) < len(train), validates)]
+        return cls(**{field.name: getattr(both, field.name) for field in fields(Windows)}, folds=folds)
+
+    @classmethod
+    def by_subject(cls, windows: Windows) -> Self:
+        """Where no protocol says what to hold out: subjects or, failing that, trials."""
+        folded = cls.of(windows, windows[:0], ("subject",), on_validation=False)
+        return folded if folded.folds else cls.of(windows, windows[:0], ("block",), on_validation=False)
+
+    def __getitem__(self, chosen: np.ndarray | slice) -> Windows:
+        folds = [(train[chosen], test[chosen]) for train, test in self.folds]
+        return replace(super().__getitem__(chosen), folds=folds)  # type: ignore[call-arg]
+
+    def digest(self) -> str:
+        return digest(super().digest(), np.array(self.folds, bool))
+
+
 @lru_cache(maxsize=1)  # every fit of a run asks about the same two stores
 def _same_trials(ours: tuple[str, ...], theirs: tuple[str, ...]) -> np.ndarray:
     """(2, pairs)"""
@@ -77,7 +116,6 @@ def _shared(first: Windows, second: Windows, held_out: tuple[Unit, ...]) -> str 
         if np.isin(first.code(unit), second.code(unit)).any():
             return "a trial" if unit == "block" else f"a {unit}"
     # Whatever is held out, no sample may lie on both sides.
-    starts, other_starts = np.sort(first.first_row), second.first_row
-    ending_before = np.searchsorted(starts + first.length, other_starts, side="right")
-    starting_before_its_end = np.searchsorted(starts, other_starts + second.length)
+    ending_before = np.searchsorted(np.sort(first.stop_row), second.first_row, side="right")
+    starting_before_its_end = np.searchsorted(np.sort(first.first_row), second.stop_row)
     return "samples" if (starting_before_its_end > ending_before).any() else None

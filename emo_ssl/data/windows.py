@@ -96,6 +96,17 @@ class Windows:
         return self.store.first_row[self.trial] + self.start
 
     @property
+    def stop_row(self) -> np.ndarray:
+        """(windows,) the row from which on no window shares a sample with this one."""
+        settings = self.store.preprocessing
+        if settings.features != "de":
+            return self.first_row + self.length
+        # Each window of DE has rows of its own, but where they overlap, the next ones come from its samples too.
+        reach = -(-settings.window_samples // settings.stride_samples) * self.length
+        n_rows = self.store.trials["n_rows"].to_numpy()[self.trial]
+        return self.first_row + np.minimum(reach, n_rows - self.start)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """One window's values: (electrodes, samples), (electrodes, bands) or (features,)."""
         return (len(self.store.electrodes), self.length) if self.features is None else self.features.shape[1:]

@@ -54,11 +54,11 @@ def preprocess(
     """`signal` is (electrodes, samples) in microvolts, or ready-made DE (electrodes, steps, bands)."""
     _require_finite(signal, electrodes)
     if signal.ndim == 3:
-        window = settings.window_samples
         first, last = _crop(signal.shape[1], settings)
-        whole = signal[:, first : last - (last - first) % window]
-        steps = whole.reshape(len(whole), -1, window, whole.shape[2]).mean(axis=2)
-        return Prepared(_as_rows(steps), first / settings.rate, swing=None)
+        windows = np.lib.stride_tricks.sliding_window_view(signal[:, first:last], settings.window_samples, axis=1)
+        return Prepared(
+            _as_rows(windows[:, :: settings.stride_samples].mean(axis=-1)), first / settings.rate, swing=None
+        )
 
     trial = _Screened(settings, signal, sfreq, electrodes, context)
     first, last = crop = _crop(trial.n_rows, settings)

@@ -1,5 +1,6 @@
 """The settings of preprocessing, and how they adapt to a dataset."""
 
+from math import ceil
 from typing import Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
@@ -125,11 +126,15 @@ class Preprocessing(Settings):
                 "This method needs signals, but the data are DE features. "
                 "Choose the dataset's signals, or a method that takes DE, such as de_linear."
             )
-        if self.baseline != "none" or self.normalize != "none" or self.reject_uv or self.stride_s:
-            raise UserError("Ready-made DE features allow no preprocessing.baseline, normalize, reject_uv or stride_s.")
+        if self.baseline != "none" or self.normalize != "none" or self.reject_uv:
+            raise UserError("Ready-made DE features allow no preprocessing.baseline, normalize or reject_uv.")
         self._refuse_endless_times()
         steps = max(1, round(self.window_s * steps_per_s))
-        return type(self)(sfreq=steps_per_s, crop=self.crop, features="de", bands=bands, window_s=steps / steps_per_s)
+        stride = self.stride_s and min(steps, max(round(self.stride_s * steps_per_s), ceil(steps / MOST_OVERLAPPING)))
+        times = {"window_s": steps / steps_per_s, "stride_s": stride and stride / steps_per_s}
+        return type(self).model_validate(
+            {"sfreq": steps_per_s, "crop": self.crop, "features": "de", "bands": bands} | times
+        )
 
     def _refuse_extremes(self, native_sfreq: float) -> None:
         """Not in the validator, which a saved model's settings pass through too."""

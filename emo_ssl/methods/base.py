@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from emo_ssl.data.samplers import InOrder, Sampler, Shuffled, StimulusGroups
+from emo_ssl.data.split import FoldedWindows
 from emo_ssl.errors import UserError
 from emo_ssl.methods.backbone import Backbone
 from emo_ssl.methods.checkpoints import remembering
@@ -26,8 +27,6 @@ if TYPE_CHECKING:
     from emo_ssl.data.task import Task
     from emo_ssl.data.windows import Windows
     from emo_ssl.methods.modules import StageModule, Transform
-
-READOUT_C = 0.01  # a strong penalty: the embedding has already been fitted to these training windows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +52,8 @@ class Training:
     aligns_stimuli: bool = False  # sees labels through the stimuli, wherever those fix the label
     adapts: bool = False  # its batches carry unlabelled test windows
     takes_encoder: bool = False  # its module's `encoder` starts from the previous stage's
+    # Where its module chooses its own settings. It then trains on the validation windows too, as FoldedWindows.
+    tunes_on: Literal["inner_folds", "validation"] | None = None
 
     def without_epochs(self) -> Training:
         """Builds its module and trains nothing, and so asks nothing of the data."""
@@ -90,7 +91,10 @@ class Training:
             sides = source or (split.pretraining_windows(), split.validation)
         train, validation = map(self._as_taken, sides)
         split.guard(train, validation, pretraining=self.pretraining)
-        validation = validation if self.validates else validation[:0]
+        if self.tunes_on:
+            spare = validation[:0] if split.validates_on_test else validation
+            train = FoldedWindows.of(train, spare, split.held_out, on_validation=self.tunes_on == "validation")
+        validation = validation if self.validates and not self.tunes_on else validation[:0]
         if self.adapts and not len(split.test):
             raise UserError("it adapts to the test subjects, and this protocol has none. Choose another method.")
         return SplitDataModule(
@@ -143,7 +147,9 @@ Stage = Training | Transformation
 
 
 class Method(Component):
-    features: ClassVar[Literal["signals", "de"]] = "signals"  # the `preprocessing.features` that it takes
+    features: ClassVar[Literal["signals", "de", "either"]] = "signals"  # the `preprocessing.features` that it takes
+
+    c: PositiveFloat | None = None  # the inverse L2 penalty of its linear model, probe or read-out; None chooses it
 
     @abstractmethod
     def stages(self) -> list[Stage]:
@@ -153,10 +159,25 @@ class Method(Component):
         """The stages; under alignment=embedding, followed by a linear read-out of each session's z-scored embedding."""
         if alignment != "embedding":
             return self.stages()
+        from emo_ssl.methods.linear import LinearClassifier
         from emo_ssl.methods.transforms import SessionEmbedding
 
         embedding = Transformation(name="embed", module=SessionEmbedding, adapts=True, shuffles_trials=True)
-        return [*self.stages(), embedding, replace(logistic_regression(READOUT_C), name="readout")]
+        *earlier, last = self.stages()
+        if isinstance(last, Training) and issubclass(last.module, LinearClassifier):  # the read-out takes its place
+            last = replace(last, settings=Fitting(epochs=0))
+        return [*earlier, last, embedding, replace(self.readout([*earlier, last]), name="readout")]
+
+    def readout(self, earlier: Sequence[Stage]) -> Training:
+        """The linear model on what the `earlier` stages make of a window."""
+        from emo_ssl.methods.linear import LogisticRegression
+
+        # An encoder that has seen the training labels flatters every inner fold, but not the validation set.
+        saw_labels = any(
+            isinstance(stage, Training) and stage.settings.epochs and (stage.labels != "none" or stage.aligns_stimuli)
+            for stage in earlier
+        )
+        return solving(LogisticRegression, "validation" if saw_labels else "inner_folds", c=self.c)
 
     def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
         """What else a trained Network can tell about these windows, for the report: (windows, ...) arrays."""
@@ -171,12 +192,17 @@ def classifying(
     return Training(module=module, settings=settings, sampler=sampler, backbone=backbone, arguments=arguments)
 
 
-def logistic_regression(c: float = 1.0) -> Training:
-    """The stage that fits a linear classifier to convergence; `c` is scikit-learn's inverse L2 strength."""
-    from emo_ssl.methods.linear import LogisticRegression
-
-    everything = InOrder(batch_size=2**31)
-    return Training(module=LogisticRegression, settings=Fitting(epochs=1), sampler=everything, arguments={"c": c})
+def solving(
+    module: type[StageModule], tunes_on: Literal["inner_folds", "validation"] = "inner_folds", **arguments: Any
+) -> Training:
+    """The stage that solves a LinearClassifier. Given a penalty `c`, it has nothing to choose."""
+    return Training(
+        module=module,
+        settings=Fitting(epochs=1, max_steps=4),  # it needs no steps; these few measure its training loss
+        sampler=Shuffled(batch_size=64),
+        arguments=arguments,
+        tunes_on=None if arguments.get("c") else tunes_on,
+    )
 
 
 class PretrainedMethod(Method):
@@ -197,19 +223,22 @@ class PretrainedMethod(Method):
         from emo_ssl.methods.transforms import FrozenEncoder
 
         finetuning = replace(self.finetuning(), takes_encoder=True)
-        probe: list[Stage] = [Transformation(module=FrozenEncoder), logistic_regression()]
+
+        def probe(first: Training) -> list[Stage]:
+            return [first, Transformation(module=FrozenEncoder), self.readout([first])]
+
         match self.training:
             case "finetune":
                 return [_as_pretraining(self.pretraining()), finetuning]
             case "scratch":
                 return [finetuning]
             case "probe":
-                return [_as_pretraining(self.pretraining()), *probe]
+                return probe(_as_pretraining(self.pretraining()))
             case "supervised_probe":
-                return [replace(finetuning, name="supervise"), *probe]
+                return probe(replace(finetuning, name="supervise"))
             case "random_probe":
                 untrained = finetuning.settings.model_copy(update={"epochs": 0})
-                return [replace(finetuning, name="initialise", settings=untrained), *probe]
+                return probe(replace(finetuning, name="initialise", settings=untrained))
 
 
 class BackboneMethod(PretrainedMethod):

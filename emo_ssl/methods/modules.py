@@ -1,7 +1,7 @@
 """The bases of the modules that stages build."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from itertools import islice
@@ -99,13 +99,17 @@ class StageModule(LightningModule, ABC):
         if isinstance(loader, Loader):
             self.calibrate(loader.windows)
             return
-        loader = copy(loader)
-        loader._iterator = None  # persistent workers would share it with the epoch that has already begun
-        n_batches, shape = self.trainer.num_training_batches, self.task.shape
         for layer in self.modules():
             if isinstance(layer, Standardize):
-                batches = islice(loader, UNSIZED_LOADER_BATCHES if n_batches == float("inf") else int(n_batches))
-                layer.fit(Batch.of(batch, len(shape)).x.flatten(0, -len(shape) - 1) for batch in batches)
+                layer.fit(batch.x.flatten(0, -len(self.task.shape) - 1) for batch in self.training_batches())
+
+    def training_batches(self) -> Iterator[Batch]:
+        """One pass over the Trainer's DataLoader, apart from its epochs."""
+        loader: Any = copy(self.trainer.train_dataloader)
+        loader._iterator = None  # persistent workers would share it with the epoch that has already begun
+        n_batches = self.trainer.num_training_batches
+        batches = islice(loader, UNSIZED_LOADER_BATCHES if n_batches == float("inf") else int(n_batches))
+        return (Batch.of(batch, len(self.task.shape)) for batch in batches)
 
     def calibrate(self, train: Windows) -> None:
         """Fit the input scaling. Pretraining may have done so on other data; each stage does it anew."""
@@ -179,10 +183,6 @@ class StageModule(LightningModule, ABC):
                 return [optimizer], [lr_scheduler.StepLR(optimizer, fitting.lr_period, gamma=0.5)]
         return optimizer
 
-    def configure_gradient_clipping(self, optimizer: Any, *arguments: Any, **options: Any) -> None:
-        if not isinstance(optimizer, torch.optim.LBFGS):  # whose line search needs the true gradient
-            super().configure_gradient_clipping(optimizer, *arguments, **options)
-
     def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
         """Warm-up scales the rate for one step at a time, so the schedule and a checkpoint know nothing of it."""
         scheduled = [group["lr"] for group in optimizer.param_groups]
@@ -232,6 +232,10 @@ class Classifier(StageModule):
 
     def explain(self, x: Tensor) -> dict[str, Tensor]:
         """Further outputs, each (batch, ...). "electrode_weights", (batch, electrodes), is drawn on a scalp."""
+        return {}
+
+    def selection(self) -> dict[str, Any]:
+        """If it chose settings of its own: what was "chosen", and its "validation_accuracy", for the results."""
         return {}
 
     def predict_step(self, batch: Batch) -> Tensor:

@@ -24,6 +24,7 @@ def _for_budget(*values: Any, _root_: DictConfig) -> Any:
 
 
 OmegaConf.register_new_resolver("budget", _for_budget, replace=True)
+OmegaConf.register_new_resolver("if", lambda condition, then, otherwise: then if condition else otherwise, replace=True)
 
 
 def compose_experiment(*overrides: str) -> Experiment:

@@ -76,14 +76,14 @@ class Experiment(TrainerSettings):
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
-        if self.preprocessing.features != self.method.features:
+        if self.method.features not in ("either", self.preprocessing.features):
             raise ValueError(f"{self.method.name()} needs preprocessing.features={self.method.features}.")
         if isinstance(self.protocol, CrossDataset) != (self.source is not None):
             raise ValueError(
                 "protocol=cross_dataset and a dataset to pretrain on go together, as in "
                 "protocol=cross_dataset data@source=dreamer source.root=~/DREAMER."
             )
-        if self.alignment == "euclidean" and self.method.features == "de":
+        if self.alignment == "euclidean" and self.preprocessing.features == "de":
             raise ValueError(f"alignment=euclidean needs signals, but {self.method.name()} takes DE. Use zscore.")
         if self.source and self.protocol.transductive:
             raise ValueError("cross_dataset pretrains on the source alone. Set protocol.transductive=false.")

@@ -117,7 +117,8 @@ class FoldJob:
             probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
             table = prediction_table(fold.seed, fold.index, test, probabilities, classes)
             scores = fold_scores(table, classes) if len(test) else {}
-            result = FoldResult(table, scores, _record(fold, classes), trained.history, device.type)
+            record = _record(fold, classes) | trained.network.classifier.selection()
+            result = FoldResult(table, scores, record, trained.history, device.type)
             self.files.save(result)
             _log_test(tracker, result, classes)
         if scores:

@@ -1,7 +1,7 @@
 # @package _global_
 method:
   _target_: emo_ssl.methods.baselines.DELinear
-  c: 1.0  # inverse strength of the L2 penalty, as in scikit-learn
+  c: null  # inverse strength of the L2 penalty, as in scikit-learn; null chooses it on inner folds
 
 preprocessing:
   features: de

@@ -7,6 +7,8 @@ paper_seeds: 5
 axes:
   method:
     de_linear: method=de_linear
+    spectrum_linear: method=spectrum_linear
+    riemann: method=riemann
     eegnet: method=eegnet
     dgcnn: method=dgcnn
     simclr: method=simclr

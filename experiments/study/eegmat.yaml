@@ -6,6 +6,9 @@ base: >-
 axes:
   run:
     de_linear: method=de_linear
+    spectrum_linear: method=spectrum_linear
+    riemann: method=riemann
+    auto: method=auto
     eegnet: method=eegnet
     dgcnn: method=dgcnn
     dann: method=dann
@@ -29,6 +32,7 @@ axes:
       method=gscl method.training=scratch preprocessing.normalize=electrode control=shuffled_labels
 
     de_linear, aligned: method=de_linear alignment=embedding
+    auto, aligned: method=auto alignment=embedding
     region_transformer, aligned: method=region_transformer alignment=embedding
     hyperbolic, unsmoothed, aligned: method=hyperbolic method.running_decay=1 method.lds.mode=none alignment=embedding
     bsp_net, scaled, aligned: method=bsp_net preprocessing.normalize=electrode alignment=embedding

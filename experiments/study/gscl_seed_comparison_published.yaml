@@ -3,6 +3,8 @@ base: experiment=gscl_seed_published
 axes:
   method:
     de_linear: method=de_linear
+    spectrum_linear: method=spectrum_linear
+    riemann: method=riemann
     eegnet: method=eegnet
     dgcnn: method=dgcnn
     gscl: method=gscl_seed

@@ -1,5 +1,7 @@
 """Bad electrodes and stretches, from a file to its windows."""
 
+from contextlib import nullcontext
+from dataclasses import replace
 from itertools import count
 
 import mne
@@ -12,8 +14,10 @@ from scipy.signal import butter, resample_poly, sosfiltfilt
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
+from emo_ssl.data.groups import inner_folds
 from emo_ssl.data.loader import gather
 from emo_ssl.data.protocols import WindowSplit
+from emo_ssl.data.split import LeakError, Split
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.pieces import between
 from emo_ssl.dsp.pipeline import preprocess
@@ -309,3 +313,26 @@ def test_overlapping_windows_are_those_of_two_shifted_grids(dataset, features):
         assert starts(windows.recut(4, 1)) == [0, 1, 6, 7, 8]
     with pytest.raises(UserError, match="overlapping windows on both sides"):
         WindowSplit().splits(found.windows)
+
+
+@pytest.mark.parametrize("features", ["signals", "de"])
+@pytest.mark.parametrize("stride_s", [0.5, 0.75, 2])
+def test_the_guard_and_the_inner_folds_keep_overlapping_windows_apart(dataset, features, stride_s):
+    windows = dataset(raw_of(eeg()), features=features, window_s=2, stride_s=stride_s).windows
+    start_s = windows.table()["start_s"].to_numpy()
+    overlap = (windows.trial[:, None] == windows.trial) & (abs(start_s[:, None] - start_s) < 2)
+    for one in (3, np.flatnonzero(windows.trial == 0)[-1]):
+        for other in range(len(windows)):
+            split = Split(windows[[one]], windows[:0], windows[[other]], held_out=())
+            with pytest.raises(LeakError, match="samples") if overlap[one, other] else nullcontext():
+                split.guard(split.train, split.validation)
+    for held_out in ((), ("window",), ("clip",)):
+        folds = inner_folds(replace(windows, label=0 * windows.label), held_out)
+        assert folds and not any(overlap[np.ix_(train, test)].any() for train, test in folds)
+
+
+def test_ready_made_de_is_averaged_over_overlapping_windows():
+    settings = Preprocessing(features="de", window_s=3, stride_s=1.2).for_features(1, ((4, 8), (8, 14)))
+    steps = np.arange(6.0)[None, :, None] + np.array([0, 10])
+    assert settings.stride_s == 1 and settings.seconds_per_row == 0.5
+    assert preprocess(settings, steps, 1, ["Cz"]).rows.ravel().tolist() == [1, 11, 2, 12, 3, 13, 4, 14]

@@ -39,7 +39,7 @@ def edit(tmp_path, monkeypatch):
         ("training.callbacks", "LOG_LINE_EVERY_S = 60", "LOG_LINE_EVERY_S = 30", ""),
         ("methods.gscl.encoder", "The 17-layer", "A 17-layer", ""),
         ("methods.gscl.pretraining", "batch: Batch", 'batch: "Batch"', ""),
-        ("methods.linear", "max_iter=300", "max_iter=30", ""),
+        ("nn.solvers", "max_iter=300", "max_iter=30", ""),
         ("dsp.filters", "butter(4,", "butter(5,", "store"),  # the stages follow once the signals differ
         ("methods.gscl.classifier", "self.head(self.embed(x))", "-self.head(self.embed(x))", "classify"),
         ("methods.gscl.dtw", "best = min(", "best = max(", "pretrain classify"),

@@ -20,6 +20,8 @@ from emo_ssl.runner.plan import Plan
 from tests.catalogue import METHODS
 
 CPU, META = torch.device("cpu"), torch.device("meta")
+# These compute their features on the CPU, and take no step that would be compiled.
+ON_DEVICE = [name for name in METHODS if name not in ("auto", "riemann", "spectrum_linear")]
 
 
 def steps_of(plan, device):
@@ -36,7 +38,7 @@ def steps_of(plan, device):
         task = task_after(module, task)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ON_DEVICE)
 def test_no_step_reads_a_value_or_leaves_a_tensor_on_the_host(experiment, monkeypatch, method):
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())  # it does not know the meta device
     for module, batch in list(steps_of(Plan(experiment(f"method={method}")), META)):
@@ -44,7 +46,7 @@ def test_no_step_reads_a_value_or_leaves_a_tensor_on_the_host(experiment, monkey
         assert all(tensor.is_meta for tensor in batch if tensor is not None)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ON_DEVICE)
 def test_every_step_compiles_into_one_graph(experiment, method):
     for module, batch in steps_of(Plan(experiment(f"method={method}")), CPU):
         torch.compiler.reset()

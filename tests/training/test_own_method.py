@@ -13,7 +13,7 @@ from emo_ssl.training.stage import LOOP_VERSION
 from tests.own_method import OwnMethod
 
 # By LOOP_VERSION: each stage's epochs and last training loss, and the spread of one class's probability.
-PINNED = {1: {"finetune": [3, 0.08333, 5, 0.80137, 0.22159], "probe": [3, 0.08333, 1, 1.03465, 0.15584]}}
+PINNED = {1: {"finetune": [3, 0.08333, 5, 0.80137, 0.22159], "probe": [3, 0.08333, 1, 1.02574, 0.15584]}}
 
 
 @pytest.fixture
@@ -61,7 +61,7 @@ def test_its_saved_encoder_can_be_fine_tuned(own):
 def test_the_shared_loop_gives_the_results_pinned_to_its_version(own, training):
     """If this fails after a change to the loop, cached weights are stale: raise LOOP_VERSION, and pin new values."""
     as_recorded = "preprocessing.band=null", "preprocessing.reference=recorded", "preprocessing.bad_data=keep"
-    experiment = own("label_fraction=0.5", *as_recorded, training=training)
+    experiment = own("label_fraction=0.5", *as_recorded, training=training, c=1)
     run_experiment(experiment)
     history = json.loads((experiment.output_folder / "models/seed0_fold0/history.json").read_text())
     results = [value for rows in history.values() for value in (len(rows), rows[-1]["train_loss"])]

@@ -10,7 +10,7 @@ from emo_ssl.data.datamodules import SplitDataModule
 from emo_ssl.data.samplers import Shuffled
 from emo_ssl.data.split import Split
 from emo_ssl.methods.base import Fitting, Supervised, Training
-from emo_ssl.methods.linear import LogisticRegression
+from emo_ssl.methods.linear import LinearClassifier
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.plan import Plan
@@ -90,4 +90,4 @@ def test_every_classifier_gets_enough_steps_from_one_batch_of_labels(method, bud
     settings = stage.settings
     stops_early = settings.patience and settings.monitor != "epoch"
     fewest_steps = (settings.patience if stops_early else settings.epochs) * (settings.min_steps or 1)
-    assert fewest_steps >= least or stage.module is LogisticRegression  # which converges within its one step
+    assert fewest_steps >= least or issubclass(stage.module, LinearClassifier)  # which is solved, not trained

@@ -1,8 +1,10 @@
 """The baselines. docs/methods/baselines.md gives their sources."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
 from emo_ssl.data.samplers import Shuffled
 from emo_ssl.methods.backbone import Backbone
@@ -12,10 +14,10 @@ from emo_ssl.methods.base import (
     Stage,
     Training,
     classifying,
-    logistic_regression,
     pretraining_of,
+    solving,
 )
-from emo_ssl.methods.baselines.settings import DANNSettings, DGCNNSettings, EEGNetSettings, ReversalSettings
+from emo_ssl.methods.baselines.settings import Band, DANNSettings, DGCNNSettings, EEGNetSettings, ReversalSettings
 from emo_ssl.methods.bsp_net import finetuning_with_capsules
 from emo_ssl.methods.bsp_net.settings import ContrastSettings, EncoderSettings, FinetuneSettings
 from emo_ssl.methods.fitting import Supervised
@@ -26,10 +28,54 @@ class DELinear(Method):
 
     features = "de"
 
-    c: PositiveFloat
+    def stages(self) -> list[Stage]:
+        return [self.readout([])]
+
+
+class SpectrumLinear(Method):
+    """Logistic regression on each electrode's log power in narrow bands."""
+
+    band: Band
+    step_hz: PositiveFloat
 
     def stages(self) -> list[Stage]:
-        return [logistic_regression(self.c)]
+        from emo_ssl.methods.baselines.classical import SpectrumClassifier
+
+        return [solving(SpectrumClassifier, c=self.c, band=self.band, step_hz=self.step_hz)]
+
+
+class Riemann(Method):
+    """Barachant et al. (2013): logistic regression on covariances in the tangent space."""
+
+    bands: Annotated[tuple[Band, ...], Field(min_length=1, max_length=50)]
+    components: PositiveInt
+
+    def stages(self) -> list[Stage]:
+        from emo_ssl.methods.baselines.classical import RiemannClassifier
+
+        return [solving(RiemannClassifier, c=self.c, bands=self.bands, components=self.components)]
+
+
+class Auto(Method):
+    """Linear models on many kinds of feature, selected, weighted and calibrated on inner folds."""
+
+    features = "either"
+
+    @field_validator("c")
+    @classmethod
+    def _has_no_penalty(cls, c: float | None) -> None:
+        if c:
+            raise ValueError("auto chooses a penalty for each of its models. Leave it out, or choose another method.")
+
+    def stages(self) -> list[Stage]:
+        from emo_ssl.methods.baselines.classical import AutoClassifier
+
+        return [solving(AutoClassifier)]
+
+    def readout(self, earlier: Sequence[Stage]) -> Training:
+        from emo_ssl.methods.linear import Ensemble
+
+        return solving(Ensemble)
 
 
 class MLP(Method):

@@ -2,9 +2,18 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from emo_ssl.settings import Settings, Share
+
+
+def _ascending(band: tuple[float, float]) -> tuple[float, float]:
+    if band[0] >= band[1]:
+        raise ValueError(f"the band [{band[0]:g}, {band[1]:g}] is empty. Give the lower edge first.")
+    return band
+
+
+Band = Annotated[tuple[PositiveFloat, PositiveFloat], AfterValidator(_ascending)]  # Hz
 
 
 class EEGNetSettings(Settings):
