@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import coverage, data, datasets, long_recordings, overhead, scoring, steps
+from benchmarks import coverage, data, datasets, live, long_recordings, overhead, scoring, steps
 from benchmarks.table import HEADER
 from benchmarks.timing import CLOCK, matrix_product, medians
 
@@ -28,6 +28,8 @@ DEFAULT = {
     "one-hour": scoring.one_hour,
 }
 SLOW = {
+    "live": live.latency,
+    "live-eight-hours": live.eight_hours,
     "ten-hours": scoring.ten_hours,
     **{name: partial(datasets.growth, name) for name in datasets.SHAPES},
     **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES if name != "small"},

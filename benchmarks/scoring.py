@@ -7,6 +7,7 @@ import numpy as np
 from benchmarks.processes import command, scratch
 from benchmarks.table import Row, duration, gigabytes
 from benchmarks.timing import count_operations, matrix_product, medians, timed
+from emo_ssl.data.passband import Bandwidth
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.levels import swing
 from emo_ssl.dsp.pipeline import preprocess
@@ -24,9 +25,9 @@ TRIAL = 10 * np.random.default_rng(0).laplace(size=(len(caps.SEED), TRIAL_S * SF
 def one_hour():
     rate = matrix_product()
     with scratch() as folder:
-        recording = _write_recording(folder / "hour.edf", HOUR_S)
+        recording = write_recording(folder / "hour.edf", HOUR_S)
         for method in METHODS:
-            model = _untrained(method)
+            model = untrained(method)
             usage = _predict(model, recording)
             share = _operations_per_second_of_eeg(model) * HOUR_S / usage.seconds / medians(rate, rounds=1)[0]
             result = f"{HOUR_S / usage.seconds:,.0f}x real time; {share:.0%} of the matrix-multiply rate"
@@ -39,14 +40,14 @@ def one_hour():
 
 def ten_hours():
     with scratch() as folder:
-        recordings = [_write_recording(folder / f"{hours}.edf", hours * HOUR_S) for hours in (1, 10)]
+        recordings = [write_recording(folder / f"{hours}.edf", hours * HOUR_S) for hours in (1, 10)]
         for method in METHODS:
-            one, ten = (_predict(_untrained(method), recording) for recording in recordings)
+            one, ten = (_predict(untrained(method), recording) for recording in recordings)
             result = f"{ten.seconds / one.seconds:.1f}x as long; {gigabytes(ten.peak_bytes)}"
             yield Row(f"Score ten hours, {method}", str(ten), f"one hour, {one}", result)
 
 
-def _write_recording(path, seconds):
+def write_recording(path, seconds):
     """An EDF file that repeats one trial, so that its length costs no memory."""
     content = write_edf(path, TRIAL, caps.SEED, SFREQ).read_bytes()
     header_size, repeats = int(content[184:192]), seconds // TRIAL_S
@@ -56,15 +57,16 @@ def _write_recording(path, seconds):
     return path
 
 
-def _preprocessing(method):
-    return recipe(method).preprocessing.for_signals(SFREQ, None, len(caps.SEED))
+def _preprocessing(method, budget="paper"):
+    return recipe(method, budget).preprocessing.for_signals(SFREQ, None, len(caps.SEED))
 
 
-def _untrained(method):
-    """Without ICA, which is timed apart. The values of the weights do not change the time."""
+def untrained(method, budget="paper", ica=False):
+    """`ica` keeps the method's own, which is otherwise timed apart. The weights' values do not change the time."""
+    settings = _preprocessing(method, budget)
     card = Card(
-        method=recipe(method).method,
-        preprocessing=_preprocessing(method).model_copy(update={"ica": False}),
+        method=recipe(method, budget).method,
+        preprocessing=settings.model_copy(update={"ica": ica and settings.ica}),
         alignment="none",
         electrodes=caps.SEED,
         network_electrodes=caps.SEED,
@@ -74,6 +76,7 @@ def _untrained(method):
         swing_microvolts=swing(TRIAL, SFREQ),
         trained_on=(),
         session_classes=1,  # so that a model that adapts takes a single recording
+        bandwidth=Bandwidth.assumed(settings),
         origin={},
     )
     return Model(card, Network.untrained(card.method.stages(), card.task))

@@ -12,6 +12,7 @@ _MODULES = {
     "runner.config": ["compose_experiment"],
     "runner.driver": ["run_experiment"],
     "inference.model": ["Model"],
+    "inference.stream": ["Stream"],
     "data.datamodules": [
         *("DEAPDataModule", "DREAMERDataModule", "SEEDDataModule", "MPEDDataModule"),
         *("SEEDIVDataModule", "SEEDVDataModule", "FACEDDataModule"),

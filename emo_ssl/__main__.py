@@ -13,6 +13,8 @@ COMMANDS = {
     "study": "Run every experiment behind a table or figure",
     "report": "Turn finished runs into a page of tables and figures",
     "predict": "Score new recordings with a trained model",
+    "calibrate": "Adapt a trained model to one person, from a short recording",
+    "live": "Score a Lab Streaming Layer stream, or replay a recording",
     "dashboard": "Save a view in W&B that compares experiments",
 }
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import csv
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +43,11 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def write_json(path: Path, content: Any) -> None:
-    write_file(path, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode())
+    write_file(path, json_bytes(content))
+
+
+def json_bytes(content: Any) -> bytes:
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False).encode()
 
 
 def read_json(path: Path) -> Any:
@@ -67,12 +73,19 @@ def exclusively(lock_file: Path, work: str) -> Iterator[None]:
 def csv_bytes(table: pd.DataFrame) -> bytes:
     import pandas as pd  # --help should not wait for it
 
-    def as_text(cell: object) -> object:
-        return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
-
     text_columns = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    quoted = {name: table[name].map({cell: as_text(cell) for cell in table[name].unique()}) for name in text_columns}
-    return table.assign(**quoted).rename(columns=as_text).to_csv(index=False, lineterminator="\n").encode()
+    quoted = {name: table[name].map({cell: _as_text(cell) for cell in table[name].unique()}) for name in text_columns}
+    return table.assign(**quoted).rename(columns=_as_text).to_csv(index=False, lineterminator="\n").encode()
+
+
+def csv_row(cells: Iterable[object]) -> bytes:
+    """One line of such a table, for one that grows."""
+    csv.writer(line := StringIO(), lineterminator="\n").writerow(map(_as_text, cells))
+    return line.getvalue().encode()
+
+
+def _as_text(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and re.match(_FORMULA, cell) else cell
 
 
 def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:

@@ -19,6 +19,7 @@ label_fraction: 1.0   # share of the training and validation labels
 label_unit: window    # window | trial: how that share is drawn
 control: none         # none | shuffled_labels | shuffled_stimuli
 alignment: none       # none | zscore | euclidean | embedding: rescale each person's session by its own unlabelled data
+align_on: null        # a class, such as rest: take a session's statistics from its trials alone, to calibrate on it later
 encoder: null         # a saved model, whose encoder is fine-tuned instead of pretraining one
 
 preprocessing:        # each method brings its own values; see docs/preprocessing.md

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from emo_ssl.data.calibration import set_aside
 from emo_ssl.data.design import by_stimulus_class, stimulus_sets_label
 from emo_ssl.data.groups import Groups, GroupSplit
 from emo_ssl.data.split import Split
@@ -36,6 +37,9 @@ class Splits(Sequence[Split]):
     def __getitem__(self, fold: Any) -> Any:
         return Splits(self.protocol, self.makers[fold]) if isinstance(fold, slice) else self.makers[fold]()
 
+    def changed(self, change: Callable[[Split], Split]) -> "Splits":
+        return Splits(self.protocol, [partial(lambda make: change(make()), make) for make in self.makers])
+
 
 class Protocol(Component):
     held_out: ClassVar[tuple[Unit, ...]]
@@ -44,6 +48,8 @@ class Protocol(Component):
     validation_share: SideShare = 0.15
     transductive: bool = False
     validate_on_test: bool = False
+    calibration_trials: NonNegativeInt = 0  # of each class, which a test subject gives to calibration
+    calibration_labels: bool = True
 
     @abstractmethod
     def splits(self, windows: Windows) -> Splits: ...
@@ -68,6 +74,13 @@ class _Fixed(Protocol):
                 f"{self.name()} would put overlapping windows on both sides. Set preprocessing.stride_s=null."
             )
         splits = Splits(self, list(self._folds(windows, np.random.default_rng(self.seed))))
+        if k := self.calibration_trials:
+            if not {"subject", "session"} & set(self.held_out):
+                raise UserError(
+                    f"Calibration is for a new person or session, but {self.name()} tests on those that it trains on. "
+                    "Hold out subjects or sessions, or set protocol.calibration_trials=0."
+                )
+            splits = splits.changed(partial(set_aside, windows=windows, k=k))
         for fold, split in enumerate(splits):
             for side in ("train", "validation") if self.validation_share else ("train",):
                 if not len(getattr(split, side)):
@@ -296,6 +309,9 @@ class Auto(Protocol):
     every_trial: bool = False
 
     def splits(self, windows: Windows) -> Splits:
+        if k := self.calibration_trials:  # which has no say in the choice
+            chosen = self.model_copy(update={"calibration_trials": 0}).splits(windows).protocol
+            return chosen.model_copy(update={"calibration_trials": k}).splits(windows)
         n_subjects = _count(windows, "subject")
         if n_subjects < 3 and not windows.label_is_fixed_by("subject"):
             if _count(windows, "subject", "stimulus") < _count(windows, "block"):  # someone saw a stimulus twice

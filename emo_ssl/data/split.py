@@ -30,6 +30,8 @@ class Split:
     # Declared exceptions. Results report both.
     transductive: bool = False  # pretraining also sees validation and test signals, never their labels
     validates_on_test: bool = False
+    calibration: Windows | None = None  # the test subjects' trials for it, which are on no side
+    reference: Windows | None = None  # under align_on, those that give each session its statistics
 
     def pretraining_windows(self) -> Windows:
         windows = self.train if self.pretrain_mask is None else self.train[self.pretrain_mask]

@@ -84,6 +84,10 @@ class Windows:
     def one_per_trial(self) -> Windows:
         return self[np.unique(self.trial, return_index=True)[1]]
 
+    def trial_mask(self) -> np.ndarray:
+        """(the store's trials,) of bool: those that have any of these windows."""
+        return np.bincount(self.trial, minlength=len(self.store.trials)) > 0
+
     def labelled(self) -> Windows:
         return self[self.label != UNLABELLED]
 

@@ -1,6 +1,7 @@
 """Scores of a table of predictions, and of the chance and majority baselines, as fractions of 1."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from torchmetrics.functional import classification
 
 from emo_ssl.data.split import Split
 from emo_ssl.data.windows import Unit
-from emo_ssl.evaluation.results import by_trial
-from emo_ssl.evaluation.statistics import accuracy_interval
+from emo_ssl.evaluation.results import ONE_TRIAL, UNCALIBRATED, by_trial
+from emo_ssl.evaluation.statistics import Tally, accuracy_interval, paired_difference
 
 UNITS: tuple[Unit, ...] = ("subject", "stimulus")  # whose own majority is a baseline
 
@@ -41,7 +42,14 @@ def summarize(
 ) -> dict[str, Any]:
     """The `metrics` of results.json, whose other keys are in `header`. A seed's folds are pooled; seeds, averaged."""
     levels = {"window": predictions, "trial": by_trial(predictions, header["classes"])}
-    return {name: _summarize_level(table, header, folds) for name, table in levels.items()}
+    metrics = {name: _summarize_level(table, header, folds) for name, table in levels.items()}
+    if UNCALIBRATED["trial"] in predictions:
+        levels["trial"] = by_trial(predictions, header["classes"], [*ONE_TRIAL, UNCALIBRATED["trial"]])
+        for name, table in levels.items():
+            without = Tally.of(table.assign(predicted=table[UNCALIBRATED[name]]), header)
+            gain = paired_difference(Tally.of(table, header), without)
+            metrics[name] |= {"uncalibrated_accuracy": without.accuracy, "calibration_gain": asdict(gain)}
+    return metrics
 
 
 def _summarize_level(

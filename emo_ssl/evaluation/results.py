@@ -13,12 +13,13 @@ from emo_ssl.errors import UserError
 from emo_ssl.storage import csv_bytes, write_file, write_json
 
 TEXT_COLUMNS = ("subject", "session", "stimulus", "label", "predicted")
-_ONE_TRIAL = ["seed", "fold", "subject", "session", "trial", "stimulus", "label"]
+ONE_TRIAL = ["seed", "fold", "subject", "session", "trial", "stimulus", "label"]
 FORMAT_VERSION = 1
 RESULTS, PREDICTIONS = "results.json", "predictions.csv"
 HISTORY = "history.json"  # beside each model
 MANIFEST = "run.json"  # present from the start, so it also marks a run that has not finished
 STUDY, STUDY_FORMAT_VERSION = "study.json", 1  # in the folder above a study's runs
+UNCALIBRATED = {"window": "uncalibrated", "trial": "uncalibrated_trial"}  # a calibrated run's further columns
 
 
 def probability_columns(probabilities: np.ndarray, classes: Sequence[str]) -> pd.DataFrame:
@@ -39,7 +40,7 @@ def prediction_table(
     return table
 
 
-def by_trial(predictions: pd.DataFrame, classes: Sequence[str], keys: Sequence[str] = _ONE_TRIAL) -> pd.DataFrame:
+def by_trial(predictions: pd.DataFrame, classes: Sequence[str], keys: Sequence[str] = ONE_TRIAL) -> pd.DataFrame:
     """One row per trial, predicted from the mean of its windows' probabilities."""
     means = predictions.groupby(list(keys), sort=False)[[f"p_{name}" for name in classes]].mean()
     return means.index.to_frame(index=False).join(probability_columns(means.to_numpy(), classes))
@@ -117,6 +118,8 @@ class Disclosure(_Part):
     leaky: bool
     leaky_reasons: list[str]
     adaptation: str
+    calibration: Literal["none", "unlabelled", "labelled"] = "none"
+    calibration_shares_files: bool = False
     prediction_uses: str
     pretraining_labels: str
     extra_labels: bool

@@ -16,6 +16,16 @@ ADJOINING_S = 1
 
 def check_adaptation(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float]) -> list[str]:
     """Refuse a session that cannot hold the classes, since adapting to it would erase its class. Returns notes."""
+    if card.calibration:
+        people = {trial.subject for trial in trials}
+        return [f"This model is calibrated to one person, and scored {len(people)} people as that one."] * (
+            len(people) > 1
+        )
+    if card.align_on:
+        raise UserError(
+            f"This model scales a person by their {card.align_on} trials, so it has to be calibrated first: "
+            "python -m emo_ssl.calibrate MODEL RECORDING --out PERSONAL_MODEL."
+        )
     adapting = [stage for stage in card.method.stages() if isinstance(stage, Transformation) and stage.adapts]
     notes = []
     if card.alignment != "none" or any(stage.needs_session for stage in adapting):
@@ -24,14 +34,15 @@ def check_adaptation(card: Card, trials: Sequence[NewTrial], seconds: Sequence[f
             sessions[trial.subject, trial.session].append((trial, length_s))
         for (subject, session), members in sessions.items():
             own, lengths_s = zip(*members, strict=True)
-            if shortfall := _shortfall(card, own, lengths_s):
+            if shortfall := shortfall_of(card, own, lengths_s, LONGEST_WHOLE * card.trial_s):
                 where = f"subject {subject}, session {session}" if subject else "this call"
                 unadapted = "alignment=none" if card.alignment != "none" else "method.running_decay=1"
                 raise UserError(
                     f"This model adapts to a person's session, which must hold the classes ({listing(card.classes)}) "
                     f"in about equal shares, but {where} has {shortfall}. Pass all of the session's recordings in one "
                     "call, or name the different trials of a long one with --markers, --annotations or a manifest. "
-                    f"For single recordings, train a model that does not adapt: {unadapted}."
+                    "For single recordings, calibrate it once with python -m emo_ssl.calibrate, "
+                    f"or train a model that does not adapt: {unadapted}."
                 )
         notes.append("This model adapts to each session. Its answers hold only if the classes have about equal shares.")
     elif not adapting:
@@ -43,13 +54,14 @@ def check_adaptation(card: Card, trials: Sequence[NewTrial], seconds: Sequence[f
     return notes
 
 
-def _shortfall(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float]) -> str | None:
+def shortfall_of(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float], least_s: float = 0) -> str | None:
+    """Why these trials cannot hold the classes in about equal shares."""
     needed = card.session_classes or len(card.classes)
     if needed == 1:
         return None
     if (n_trials := _separate_trials(trials)) < needed:
         return f"only {n_trials} of the {needed} or more separate trials that this takes"
-    if sum(seconds) < LONGEST_WHOLE * card.trial_s:
+    if sum(seconds) < least_s:
         return f"only {sum(seconds):g} s, where one training trial had {card.trial_s:g} s"
     by_label: Counter[str] = Counter()
     for trial, length_s in zip(trials, seconds, strict=True):

@@ -15,6 +15,13 @@ from emo_ssl.methods.base import Method
 from emo_ssl.settings import Settings
 
 
+class Calibration(Settings):
+    """What a personal model was calibrated on."""
+
+    seconds: float
+    labelled: bool  # its read-out was adapted too
+
+
 class Card(Settings):
     method: Method
     preprocessing: Preprocessing
@@ -28,6 +35,8 @@ class Card(Settings):
     trained_on: tuple[str, ...]  # the signature of each trial that the weights have seen
     session_classes: int | None = None  # how many classes a typical training session held; None: all
     bandwidth: Bandwidth | None = None  # None for ready-made DE, and in cards from before it was measured
+    align_on: str | None = None  # the class or rest whose trials give a session's statistics; None: all trials
+    calibration: Calibration | None = None
     origin: dict[str, Any]  # the run that made it, and what its results were marked with
 
     @classmethod
@@ -38,6 +47,7 @@ class Card(Settings):
         split: Split,
         *,
         alignment: Alignment = "none",
+        align_on: str | None = None,
         electrodes: Sequence[str] | None = None,
         seen_before: Sequence[str] = (),
         origin: dict[str, Any] | None = None,
@@ -49,6 +59,7 @@ class Card(Settings):
             method=method,
             preprocessing=store.preprocessing,
             alignment=alignment,
+            align_on=align_on,
             electrodes=tuple(electrodes or task.electrodes),
             network_electrodes=task.electrodes,
             classes=task.classes,
@@ -64,6 +75,11 @@ class Card(Settings):
     @property
     def takes_ready_made_de(self) -> bool:
         return self.swing_microvolts is None
+
+    @property
+    def adapts(self) -> bool:
+        """Whether it was trained on sessions that were scaled by their own statistics."""
+        return self.method.adapts_with(self.alignment)
 
     @property
     def task(self) -> Task:

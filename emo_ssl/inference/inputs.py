@@ -1,6 +1,6 @@
 """Whatever a model is called on, as trials on its own cap. Samples are read one trial at a time."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import pairwise
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from pydantic import ValidationError
 
 from emo_ssl.dsp.electrodes import canonical_name, labels
 from emo_ssl.dsp.screening import MOST_INTERPOLATED, Span
@@ -45,6 +46,21 @@ class NewTrial:
     baseline: "NewTrial | None" = None  # given apart
     paused_s: Callable[[float], float] = lambda offset_s: 0  # how long the recording had been paused by then
 
+    def as_baseline(self) -> dict[str, Any]:
+        """The fields of another Trial that make this one its baseline."""
+        rest = self.read()
+        return {"baseline": rest["signal"], "baseline_sfreq": rest["sfreq"], "baseline_context": rest["context"]}
+
+
+def reading_of(montage: str | Path | None, channels: Sequence[str] | None, unit: str | None, sfreq: Any) -> Reading:
+    try:
+        return Reading.model_validate(
+            {"montage": montage and str(montage), "channels": channels, "unit": unit, "sfreq": sfreq}
+        )
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise UserError(f"{problem['loc'][0]}={problem['input']} is not valid. {problem['msg']}.") from error
+
 
 def trials_in(
     data: Any,
@@ -75,6 +91,10 @@ def trials_in(
             )
         trials = [replace(trial, baseline=rests[n % len(rests)]) for n, trial in enumerate(trials)]
     return trials
+
+
+def resting_trials(baseline: Any, card: Card, reading: Reading) -> list[NewTrial]:
+    return list(_Opener(card, reading, None, []).trials(baseline, "whole"))
 
 
 class _Opener:
@@ -166,14 +186,17 @@ class _Opener:
 
     def _on_cap(self, recording: Recording) -> Recording:
         """Refuse another cap before any sample is read. A few absent electrodes are interpolated as bad ones are."""
-        wanted = self.card.electrodes
-        missing = [name for name in wanted if name not in recording.electrodes]
-        if len(missing) > (most := int(MOST_INTERPOLATED * len(wanted))):
-            raise UserError(
-                f"{recording.path} lacks {len(missing)} of the model's {len(wanted)} electrodes "
-                f"({listing(labels(missing))}); at most {most} can be interpolated. Train or fine-tune on this cap."
-            )
+        require_cap(self.card, recording.electrodes, recording.path)
         return recording
+
+
+def require_cap(card: Card, electrodes: Collection[str], name: object) -> None:
+    missing = [wanted for wanted in card.electrodes if wanted not in electrodes]
+    if len(missing) > (most := int(MOST_INTERPOLATED * len(card.electrodes))):
+        raise UserError(
+            f"{name} lacks {len(missing)} of the model's {len(card.electrodes)} electrodes "
+            f"({listing(labels(missing))}); at most {most} can be interpolated. Train or fine-tune on this cap."
+        )
 
 
 def _trial(

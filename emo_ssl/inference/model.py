@@ -13,15 +13,15 @@ from safetensors import torch as safetensors
 
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
+from emo_ssl.inference.calibration import calibrate, labelled
 from emo_ssl.inference.card import Card
-from emo_ssl.inference.inputs import trials_in
+from emo_ssl.inference.inputs import reading_of, trials_in
 from emo_ssl.inference.network import Network, choose_device, serialize
 from emo_ssl.inference.scoring import Prediction, score
 from emo_ssl.methods.base import Training
 from emo_ssl.names import listing, natural_key
-from emo_ssl.readers.base import Reading
 from emo_ssl.settings import TARGET, plain
-from emo_ssl.storage import read_json, write_file, write_json
+from emo_ssl.storage import json_bytes, read_json, write_file
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 # Format 1's digests in trained_on are signatures without landmarks. Before format 3, each baseline had a module of its
@@ -44,6 +44,7 @@ _MOVED_WEIGHTS = (
 class Model:
     card: Card
     network: Network
+    notes: tuple[str, ...] = ()  # on the recordings that `calibrate` has just made it from
 
     def __call__(
         self,
@@ -68,21 +69,48 @@ class Model:
         markers: the path of a table of the markers at which trials begin, as `data.markers`
         montage, channels, unit, sfreq: what the files do not say, or say wrongly, as the `data.` keys of these names
         """
-        try:
-            settings = {"montage": montage and str(montage), "channels": channels, "unit": unit, "sfreq": sfreq}
-            reading = Reading.model_validate(settings)
-        except ValidationError as error:
-            problem = error.errors()[0]
-            raise UserError(f"{problem['loc'][0]}={problem['input']} is not valid. {problem['msg']}.") from error
+        reading = reading_of(montage, channels, unit, sfreq)
         trials = trials_in(
             data, self.card, reading, electrodes=electrodes, baseline=baseline, annotations=annotations, markers=markers
         )
         return score(self.card, self.network, trials, embeddings=embeddings)
 
+    def calibrate(
+        self,
+        data: Any,
+        *,
+        labels: Sequence[str] | bool = True,
+        electrodes: Sequence[str] | None = None,
+        sfreq: float | None = None,
+        baseline: Any = None,
+        annotations: bool = False,
+        markers: str | Path | None = None,
+        montage: str | Path | None = None,
+        channels: Sequence[str] | None = None,
+        unit: str | None = None,
+    ) -> Self:
+        """A new model for the person in `data`, which scores any recording or window of theirs on its own.
+
+        labels: the class of each recording in `data`. True takes those of a manifest, markers, annotations or epochs,
+            and False keeps the shared read-out whatever they say.
+        The other arguments are those of a call.
+        """
+        reading = reading_of(montage, channels, unit, sfreq)
+        trials = trials_in(
+            data, self.card, reading, electrodes=electrodes, baseline=baseline, annotations=annotations, markers=markers
+        )
+        if not isinstance(labels, bool):
+            trials = labelled(self.card, trials, [labels] if isinstance(labels, str) else labels)
+        return type(self)(*calibrate(self.card, self.network, trials, use_labels=labels is not False))
+
     def save(self, folder: str | Path) -> None:
+        for name, content in self.files().items():
+            write_file(Path(folder, name), content)
+
+    def files(self) -> dict[str, bytes]:
         weights, card = serialize(self.network), plain(self.card)
-        write_file(Path(folder, WEIGHTS), weights)
-        write_json(Path(folder, CARD), {"format_version": FORMAT_VERSION, "checksum": _checksum(card, weights)} | card)
+        stamped = {"format_version": FORMAT_VERSION, "checksum": _checksum(card, weights)} | card
+        return {WEIGHTS: weights, CARD: json_bytes(stamped)}
 
     @classmethod
     def load(cls, path: str | Path, accelerator: str = "auto") -> Self:
@@ -110,8 +138,13 @@ class Model:
             stages = [stage.for_saved_weights() if isinstance(stage, Training) else stage for stage in stages]
             network = Network.untrained(stages, card.task)
             state = safetensors.load(weights)
-            network.load_state_dict(_renamed(state, network.state_dict().keys()) if version < 3 else state)
-        except (ValidationError, RuntimeError) as error:
+            network.load(_renamed(state, network.state_dict().keys()) if version < 3 else state)
+        except (ValidationError, RuntimeError, ModuleNotFoundError) as error:
+            if module := _missing_module(error):
+                raise UserError(
+                    f"The method of the model in {folder} needs the module '{module}', which is not on Python's path. "
+                    "Run the command in the folder that holds it, add that folder to PYTHONPATH, or install it."
+                ) from error
             cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else "its layers differ"
             raise UserError(
                 f"The model in {folder} does not fit the installed code ({cause}). "
@@ -133,6 +166,12 @@ def _renamed(state: dict[str, Any], wanted: Collection[str]) -> dict[str, Any]:
         return name
 
     return {new_name(name): value for name, value in state.items()}
+
+
+def _missing_module(error: BaseException | None) -> str | None:
+    if isinstance(error, ValidationError):
+        error = error.errors()[0].get("ctx", {}).get("error", error).__cause__
+    return error.name if isinstance(error, ModuleNotFoundError) else None
 
 
 def _checksum(card: dict[str, Any], weights: bytes) -> str:

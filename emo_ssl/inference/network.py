@@ -1,14 +1,15 @@
 """The part of a method's stages that a prediction passes through."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors import torch as safetensors
-from torch import nn
+from torch import Tensor, nn
 
+from emo_ssl.data.alignment import whitened
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
@@ -16,6 +17,30 @@ from emo_ssl.inference.cuda import has_usable_cuda
 from emo_ssl.methods.base import Stage
 from emo_ssl.methods.batched import each_batch, map_windows
 from emo_ssl.methods.modules import Classifier, Transform
+
+PERSON = "person."  # how the names of a calibration's tensors begin among the weights
+LEAST_PROBABILITY = 1e-6  # so that a personal read-out can overrule a shared one that is certain
+
+
+class Person(nn.Module):
+    """What a calibration has fixed: affine maps, each a pair of tensors under the name of its place.
+
+    "rows" whitens the store, "transform0" and so on scale that transform's features, and "readout" adds to the logits.
+    """
+
+    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        for name, tensor in tensors.items():
+            self.register_buffer(name, tensor.float())
+
+    def at(self, place: str) -> tuple[Tensor, Tensor] | None:
+        """The place's offset and its factor."""
+        tensors = dict(self.named_buffers(remove_duplicate=False))
+        return (tensors[f"{place}_offset"], tensors[f"{place}_factor"]) if f"{place}_offset" in tensors else None
+
+    def set(self, place: str, offset: Tensor, factor: Tensor) -> None:
+        self.register_buffer(f"{place}_offset", offset.float())
+        self.register_buffer(f"{place}_factor", factor.float())
 
 
 class Network(nn.Module):
@@ -26,6 +51,7 @@ class Network(nn.Module):
         assert isinstance(modules[-1], Classifier), "a method's last stage must build a Classifier"
         self.transforms = nn.ModuleList(module for module in modules if isinstance(module, Transform))
         self.classifier = modules[-1]
+        self.person = Person({})
         self.eval()
 
     @classmethod
@@ -36,15 +62,44 @@ class Network(nn.Module):
             task = task_after(modules[-1], task)
         return cls(modules)
 
-    def inputs(self, windows: Windows) -> Windows:
-        """The windows as the classifier takes them."""
-        for transform in self.transforms:
-            windows = transformed(windows, transform)
+    def load(self, weights: dict[str, Tensor]) -> None:
+        self.person = Person({key.removeprefix(PERSON): own for key, own in weights.items() if key.startswith(PERSON)})
+        self.load_state_dict(weights)
+
+    def inputs(self, windows: Windows, start: int = 0, stop: int | None = None) -> Windows:
+        """The windows as the classifier takes them, or after the transforms from `start` to `stop` alone."""
+        if windows.features is None and (fixed := self.person.at("rows")):
+            whitening = fixed[0].cpu().numpy(), fixed[1].cpu().numpy()
+            windows = replace(windows, store=whitened(windows.store, [(np.unique(windows.trial), whitening)]))
+        for index, transform in list(enumerate(self.transforms))[start:stop]:
+            windows = transformed(windows, transform, self.person.at(f"transform{index}"))
         return windows
 
     def probabilities(self, inputs: Windows) -> np.ndarray:
         """(windows, classes)"""
+        if self.person.at("readout"):
+            return map_windows(lambda x: self._read(x)[0], inputs, self).numpy()
         return map_windows(self.classifier.probabilities, inputs, self).numpy()
+
+    def probabilities_and_embeddings(self, inputs: Windows) -> tuple[np.ndarray, np.ndarray]:
+        """Both from one pass through the encoder."""
+        both = map_windows(lambda x: torch.cat(self._read(x), dim=1), inputs, self).numpy()
+        n_classes = len(self.classifier.task.classes)
+        return both[:, :n_classes], both[:, n_classes:]
+
+    def _read(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        classifier, embed = self.classifier, self.classifier.embed
+        embedding = embed(x)
+        # A classifier promises no separate head. If it asks for this embedding again, it gets the one in hand.
+        vars(classifier)["embed"] = lambda given: embedding.clone() if given is x else embed(given)
+        try:
+            probabilities = classifier.probabilities(x)
+        finally:
+            del classifier.embed
+        if readout := self.person.at("readout"):
+            bias, weight = readout
+            probabilities = ((probabilities + LEAST_PROBABILITY).log() + embedding @ weight + bias).softmax(dim=1)
+        return probabilities, embedding
 
     def embeddings(self, inputs: Windows) -> np.ndarray:
         """(windows, features)"""
@@ -79,8 +134,10 @@ def task_after(module: nn.Module, task: Task) -> Task:
     return replace(task, shape=(module.n_features,), kind="learned") if isinstance(module, Transform) else task
 
 
-def transformed(windows: Windows, transform: nn.Module) -> Windows:
+def transformed(windows: Windows, transform: Any, fixed: tuple[Tensor, Tensor] | None = None) -> Windows:
+    """fixed: the mean and the factor that a SessionScaling uses in place of the session's own"""
     if not len(windows):
         return windows
-    features = transform(windows.without_labels()).detach().cpu().float().numpy()
-    return replace(windows, features=features)
+    signals = windows.without_labels()
+    features = (transform.unscaled(signals) - fixed[0].cpu()) * fixed[1].cpu() if fixed else transform(signals)
+    return replace(windows, features=features.detach().cpu().float().numpy())

@@ -44,9 +44,10 @@ class Prediction:
         return self.windows.filter(regex="^p_").to_numpy()
 
 
-def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embeddings: bool) -> Prediction:
-    store = _store_of(trials, card)
-    counted = losses(Windows.cut(store, np.zeros(len(trials))))
+def windows_of(card: Card, trials: Sequence[NewTrial]) -> tuple[Windows, pd.Series, list[str]]:
+    """The good windows, unaligned and on the network's cap; the good seconds of each trial that has any; and notes."""
+    windows = Windows.cut(_store_of(trials, card).as_cap(card.network_electrodes), np.zeros(len(trials)))
+    counted = losses(windows)
     usable = counted.query("lost < windows")
     if usable.empty:
         raise UserError(
@@ -56,14 +57,25 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
         )
     notes = list(_notes_on_bad_data(counted))
     for recording, own in usable.groupby("source", sort=False):
-        _require_plausible_amplitude(str(recording), own["swing"].median(), card)
+        if problem := amplitude_problem(own["swing"].median(), card):
+            raise UserError(
+                f"{recording} {problem}. Arrays must be in microvolts and MNE objects in volts; "
+                "a file's header must name its unit."
+            )
         notes += _require_band(str(recording), own, card)
         notes += _notes_on_noise(str(recording), own, card)
-    seconds = usable["seconds"] * (1 - usable["lost"] / usable["windows"])
-    notes += check_adaptation(card, [trials[n] for n in usable.index], seconds.tolist())
-    windows = Windows.cut(align(store, card.alignment).as_cap(card.network_electrodes), np.zeros(len(trials)))
-    inputs = network.inputs(windows[np.argsort(windows.code("session"), kind="stable")])
-    inputs = inputs.in_store_order()
+    return windows, usable["seconds"] * (1 - usable["lost"] / usable["windows"]), notes
+
+
+def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embeddings: bool) -> Prediction:
+    windows, good_s, notes = windows_of(card, trials)
+    notes += check_adaptation(card, [trials[n] for n in good_s.index], good_s.tolist())
+    if not card.calibration:
+        windows = replace(windows, store=align(windows.store, card.alignment))
+    inputs = network.inputs(windows[np.argsort(windows.code("session"), kind="stable")]).in_store_order()
+    probabilities, embedded = (
+        network.probabilities_and_embeddings(inputs) if embeddings else (network.probabilities(inputs), None)
+    )
 
     names = ["recording", "subject", "session"] if any(trial.subject for trial in trials) else ["recording"]
     marked = ["marker"] if all(trial.marker for trial in trials) else []
@@ -73,7 +85,7 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
     start_s = [trial.start_s + offset_s + trial.paused_s(offset_s) for trial, offset_s in placed]
     table = given.iloc[inputs.trial].reset_index(drop=True).assign(start_s=np.round(start_s, 6))
     names = list(given) if marked else names  # the mean over a recording's different films would say nothing
-    table = table.join(probability_columns(network.probabilities(inputs), card.classes))
+    table = table.join(probability_columns(probabilities, card.classes))
     summary = by_trial(table, card.classes, names)
     # Where windows overlap, each counts up to the start of the next.
     to_next_s = -table.groupby([*dict.fromkeys([*names, "trial"])])["start_s"].diff(-1)
@@ -83,16 +95,13 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
     )
     if card.origin.get("leaky"):
         notes = [*notes, "This model comes from a leaky run, whose score says nothing about new recordings."]
-    return Prediction(table, summary, network.embeddings(inputs) if embeddings else None, tuple(notes))
+    return Prediction(table, summary, embedded, tuple(notes))
 
 
 def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
     def read(number: int, new: NewTrial) -> Trial:
         trial = Trial(new.subject, new.session, number, None, {}, **new.read())
-        if new.baseline is None:
-            return trial
-        rest = new.baseline.read()
-        return replace(trial, baseline=rest["signal"], baseline_sfreq=rest["sfreq"], baseline_context=rest["context"])
+        return replace(trial, **new.baseline.as_baseline()) if new.baseline else trial
 
     def prepare(trial: Trial) -> tuple[np.ndarray, Record]:
         new = trials[trial.number - 1]
@@ -113,13 +122,17 @@ def _store_of(trials: Sequence[NewTrial], card: Card) -> Store:
 
 
 def _settings_for(trial: NewTrial, trained: Preprocessing) -> Preprocessing:
-    low, high = used_hz(trained)
-    if trial.sfreq < trained.rate and trial.sfreq / 2 <= high:
-        raise UserError(
-            f"at {trial.sfreq:g} Hz it lacks frequencies that the model uses ({low:g}-{high:g} Hz). Record at over "
-            f"{2 * high:g} Hz, or train a model whose preprocessing.band ends below {trial.sfreq / 2:g} Hz."
-        )
+    require_rate(trial.sfreq, trained)
     return trained.model_copy(update={"crop": None}) if trial.is_stretch else trained
+
+
+def require_rate(sfreq: float, trained: Preprocessing) -> None:
+    low, high = used_hz(trained)
+    if sfreq < trained.rate and sfreq / 2 <= high:
+        raise UserError(
+            f"at {sfreq:g} Hz it lacks frequencies that the model uses ({low:g}-{high:g} Hz). Record at over "
+            f"{2 * high:g} Hz, or train a model whose preprocessing.band ends below {sfreq / 2:g} Hz."
+        )
 
 
 def _notes_on_bad_data(trials: pd.DataFrame) -> Iterator[str]:
@@ -154,10 +167,8 @@ def _require_band(recording: str, trials: pd.DataFrame, card: Card) -> list[str]
     )
 
 
-def _require_plausible_amplitude(recording: str, swing: float, card: Card) -> None:
+def amplitude_problem(swing: float, card: Card) -> str | None:
     ratio = swing / card.swing_microvolts if card.swing_microvolts else 1
-    if not 1 / MOST_AMPLITUDE_RATIO <= ratio <= MOST_AMPLITUDE_RATIO:
-        raise UserError(
-            f"{recording} has {ratio:.2g} times the amplitude of the training signals, so it is flat or its unit "
-            "is wrong. Arrays must be in microvolts and MNE objects in volts; a file's header must name its unit."
-        )
+    if 1 / MOST_AMPLITUDE_RATIO <= ratio <= MOST_AMPLITUDE_RATIO:
+        return None
+    return f"has {ratio:.2g} times the amplitude of the training signals, so it is flat or its unit is wrong"

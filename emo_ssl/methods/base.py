@@ -179,6 +179,14 @@ class Method(Component):
         )
         return solving(LogisticRegression, "validation" if saw_labels else "inner_folds", c=self.c)
 
+    def adapts_with(self, alignment: str) -> bool:
+        """Whether its features depend on statistics of the person's session."""
+        return alignment != "none" or any(isinstance(stage, Transformation) and stage.adapts for stage in self.stages())
+
+    def unadapted(self) -> Self:
+        """The same method without such statistics, against which a calibration's gain is measured."""
+        return self
+
     def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
         """What else a trained Network can tell about these windows, for the report: (windows, ...) arrays."""
         return {}

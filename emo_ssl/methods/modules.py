@@ -263,7 +263,7 @@ class EncoderClassifier(Classifier):
         return self.encoder(x)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.encoder(x))
+        return self.head(self.embed(x))
 
     def explain(self, x: Tensor) -> dict[str, Tensor]:
         return self.encoder.explain(x)
@@ -281,6 +281,7 @@ class Transform(nn.Module, ABC):
     """Maps windows to features. All that `fit` learns lies in buffers, so that a saved model holds it."""
 
     n_features: int
+    smooths = False  # a window's features draw on other windows of its trial
 
     def __init__(self, task: Task, previous: nn.Module | None) -> None:
         super().__init__()
@@ -292,6 +293,17 @@ class Transform(nn.Module, ABC):
     @abstractmethod
     def forward(self, windows: Windows) -> Tensor:
         """(windows, n_features). A recording's windows arrive together, trial by trial, each trial in time order."""
+
+
+class SessionScaling(Transform):
+    """Z-scores features within each session. A calibration takes the place of `forward`, with fixed statistics."""
+
+    adapts = True
+    typical_variance: Tensor | None  # (n_features,) within a training session, unless all are alike
+
+    @abstractmethod
+    def unscaled(self, windows: Windows) -> Tensor:
+        """(windows, n_features), each from its own window alone."""
 
 
 def encoder_of(module: nn.Module) -> nn.Module:

@@ -48,6 +48,12 @@ def show_results(results: Mapping[str, Any], folder: Path) -> None:
         )
         if metric == "accuracy":
             table.add_row("  95 % interval", *(interval(level["interval95"]) for level in levels))
+    if all("calibration_gain" in level for level in levels):
+        table.add_section()
+        table.add_row("Uncalibrated accuracy", *(percent(level["uncalibrated_accuracy"]) for level in levels))
+        gains = [level["calibration_gain"] for level in levels]
+        table.add_row("Gain from calibration", *(percent(gain["accuracy"]) for gain in gains))
+        table.add_row("  95 % interval", *(interval(gain["interval95"]) for gain in gains))
     table.add_section()
     for baseline, name in BASELINE_NAMES.items():
         if all(level["floors"][baseline] is not None for level in levels):

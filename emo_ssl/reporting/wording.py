@@ -68,6 +68,9 @@ class Note(Enum):
     BUDGET = "B", "reduced budget", "trained narrower or shorter than the published recipe"
     PARTIAL = "P", "partial", "only some of the protocol's folds were run"
     ADAPTED = "A", "adapted", "the method used the test subjects' unlabelled data"
+    CALIBRATED = "K", "calibrated", "each test subject's first trials fixed their statistics, and were not tested"
+    CALIBRATED_WITH_LABELS = "T", "calibrated with labels", "each test subject's first trials adapted the read-out"
+    SHARED_FILES = "R", "shared recordings", "calibration and test trials come from one file, which holds one label"
     WHOLE_TRIAL = "W", "whole trial", "each prediction draws on its whole trial"
     SEEN_STIMULI = "F", "stimuli seen in training", "the stimulus predicts the label, so recognising it scores"
     EXTRA_LABELS = "X", "extra labels", "the encoder saw the withheld labels, through the stimuli or earlier"
@@ -85,6 +88,9 @@ def notes_of(run: Disclosure) -> tuple[Note, ...]:
         Note.BUDGET: run.budget != "paper",
         Note.PARTIAL: run.partial,
         Note.ADAPTED: run.adaptation != "none",
+        Note.CALIBRATED: run.calibration == "unlabelled",
+        Note.CALIBRATED_WITH_LABELS: run.calibration == "labelled",
+        Note.SHARED_FILES: run.calibration_shares_files,
         Note.WHOLE_TRIAL: run.prediction_uses == "trial",
         Note.SEEN_STIMULI: run.stimuli_shared and run.stimulus_fixes_label,
         Note.EXTRA_LABELS: run.extra_labels,

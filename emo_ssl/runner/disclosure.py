@@ -56,8 +56,9 @@ def disclose(plan: Plan) -> dict[str, Any]:
     # An inherited encoder is not pretrained, and another dataset's stimuli say nothing of this one's labels.
     sees_every_label = len(data.inherited) > 0 or (through_stimuli and not data.source and not data.saved)
 
-    leaks = data.splits.protocol.leaks()
-    if not leaks and _tests_on_known_files(data):
+    protocol = data.splits.protocol
+    leaks = protocol.leaks()
+    if not leaks and _tests_on_known_files(data, "train"):
         leaks.append("test trials share their file with training trials, and a file holds one label")
     if experiment.protocol.transductive and through_stimuli:
         leaks.append("pretraining groups test windows by their stimulus, which predicts their label")
@@ -68,18 +69,26 @@ def disclose(plan: Plan) -> dict[str, Any]:
     whole_trial = whole_trial or any(
         isinstance(stage, Transformation) and stage.uses_whole_trial for stage in plan.stages
     )
-    adapts = experiment.protocol.transductive or experiment.alignment != "none"
-    adapts = adapts or any(stage.adapts for stage in plan.stages)
+    adapts = experiment.protocol.transductive or (experiment.adapts and not experiment.calibrates)
+    adapts = adapts or any(isinstance(stage, Training) and stage.adapts for stage in plan.stages)
+    calibration = "none" if not experiment.calibrates else "labelled" if protocol.calibration_labels else "unlabelled"
+    shares_files = experiment.calibrates and _tests_on_known_files(data, "calibration")
+    if shares_files and (protocol.calibration_labels or experiment.align_on):
+        leaks.append(
+            "test trials share their file with calibration trials of a known class, and a file holds one label"
+        )
     external = _external_weights(plan)
     labels = "directly" if directly else "through_stimuli" if through_stimuli else "unknown" if external else "none"
     return {
         "leaky": bool(leaks),
         "leaky_reasons": leaks,
         "adaptation": "unlabelled" if adapts else "none",
+        "calibration": calibration,
+        "calibration_shares_files": shares_files,
         "prediction_uses": "trial" if whole_trial else "window",
         "pretraining_labels": labels,
         "external_weights": external,
-        "extra_labels": sees_every_label and experiment.label_fraction < 1,
+        "extra_labels": (sees_every_label or bool(experiment.align_on)) and experiment.label_fraction < 1,
         "stimuli_shared": any(
             np.isin(split.test.code("stimulus"), trained.code("stimulus")).any()
             for split in splits
@@ -99,12 +108,12 @@ def _external_weights(plan: Plan) -> str | None:
     return next((backbone.weights.source for backbone in backbones if backbone and backbone.weights), None)
 
 
-def _tests_on_known_files(data: RunData) -> bool:
+def _tests_on_known_files(data: RunData, side: str) -> bool:
     """Whether recognising the file would answer over a quarter of the test windows."""
     gives_label = file_gives_label(data.dataset.windows)
     if not gives_label.any():
         return False
     file, known = data.store.trials.groupby(["subject", "source"]).ngroup().to_numpy(), []
     for split in (fold.full_split for fold in data.folds):
-        known.append(gives_label[split.test.trial] & np.isin(file[split.test.trial], file[split.train.trial]))
-    return 4 * sum(map(np.sum, known)) > sum(map(len, known))
+        known.append(gives_label[split.test.trial] & np.isin(file[split.test.trial], file[getattr(split, side).trial]))
+    return bool(4 * sum(map(np.sum, known)) > sum(map(len, known)))

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.labels import Control, LabelUnit
-from emo_ssl.data.protocols import CrossDataset, Protocol
+from emo_ssl.data.protocols import CrossDataset, Protocol, TrainAll
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import BackboneMethod, Method
@@ -47,6 +47,7 @@ class Experiment(TrainerSettings):
     label_unit: LabelUnit = "window"
     control: Control = "none"
     alignment: Alignment = "none"
+    align_on: str | None = None  # the class, or stimulus without one, whose trials give a session's statistics
     encoder: Folder | None = None  # a saved model, whose encoder takes the place of pretraining
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     launcher: Launcher = Serial()
@@ -87,9 +88,25 @@ class Experiment(TrainerSettings):
             raise ValueError(f"alignment=euclidean needs signals, but {self.method.name()} takes DE. Use zscore.")
         if self.source and self.protocol.transductive:
             raise ValueError("cross_dataset pretrains on the source alone. Set protocol.transductive=false.")
+        if self.align_on and self.alignment == "none" and self.method.unadapted() == self.method:
+            raise ValueError(f"align_on={self.align_on} needs a model that adapts. Add alignment=embedding.")
+        if self.align_on and not (self.protocol.calibration_trials or isinstance(self.protocol, TrainAll)):
+            raise ValueError(
+                f"align_on={self.align_on} would tell the model which test trials are of that class. "
+                "Add protocol.calibration_trials=1 or more, or train a final model with protocol=train_all."
+            )
         if self.encoder and (self.source or self.protocol.transductive):
             raise ValueError("encoder= takes the place of pretraining, so this protocol has nothing to pretrain.")
         return self
+
+    @property
+    def adapts(self) -> bool:
+        return self.method.adapts_with(self.alignment)
+
+    @property
+    def calibrates(self) -> bool:
+        """Otherwise any calibration trials are only left out of the test."""
+        return bool(self.protocol.calibration_trials) and (self.protocol.calibration_labels or self.adapts)
 
     @property
     def title(self) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 import numpy as np
+import pandas as pd
 import torch
 
 from emo_ssl.console import say
@@ -21,6 +22,7 @@ from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Training
+from emo_ssl.runner.calibrated_test import calibrated_predictions
 from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.disclosure import describe
 from emo_ssl.runner.experiment import Experiment
@@ -33,7 +35,15 @@ from emo_ssl.training.fold import TrainedFold, save_inspection
 from emo_ssl.training.stage import is_finished
 
 # With the stages' keys, this code decides what a finished fold has written.
-_REPORTING_CODE = (Network, Card, save_inspection, prediction_table, fold_scores, training_majorities)
+_REPORTING_CODE = (
+    Network,
+    Card,
+    save_inspection,
+    calibrated_predictions,
+    prediction_table,
+    fold_scores,
+    training_majorities,
+)
 
 
 @dataclass(frozen=True)
@@ -113,10 +123,8 @@ class FoldJob:
         with self._tracking(header) as tracker:
             trained = plan.train(fold, device, tracker.log_epoch)
             self._save_model(plan, fold, trained, self._origin(header))
-            test = trained.inputs.test
-            probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
-            table = prediction_table(fold.seed, fold.index, test, probabilities, classes)
-            scores = fold_scores(table, classes) if len(test) else {}
+            table = _predictions(plan, fold, trained, device)
+            scores = fold_scores(table, classes) if len(table) else {}
             record = _record(fold, classes) | trained.network.classifier.selection()
             result = FoldResult(table, scores, record, trained.history, device.type)
             self.files.save(result)
@@ -131,6 +139,7 @@ class FoldJob:
             plan.data.dataset.task,
             fold.full_split,
             alignment=plan.experiment.alignment,
+            align_on=plan.experiment.align_on,
             electrodes=plan.data.store.electrodes,
             seen_before=plan.data.seen_before,
             origin=origin,
@@ -169,6 +178,14 @@ class OpenRun:
 @lru_cache(maxsize=1)
 def open_run(run: Run) -> OpenRun:
     return OpenRun(run.experiment)
+
+
+def _predictions(plan: Plan, fold: Fold, trained: TrainedFold, device: torch.device) -> pd.DataFrame:
+    if plan.experiment.calibrates:
+        return calibrated_predictions(plan, fold, trained.network, device)
+    test, classes = trained.inputs.test, plan.data.dataset.task.classes
+    probabilities = trained.network.probabilities(test) if len(test) else np.empty((0, len(classes)))
+    return prediction_table(fold.seed, fold.index, test, probabilities, classes)
 
 
 def _log_test(tracker: Tracker, result: FoldResult, classes: tuple[str, ...]) -> None:

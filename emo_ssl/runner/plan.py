@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TypeGuard
 
@@ -12,6 +13,7 @@ from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
+from emo_ssl.inference.calibration import require_calibratable
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.runner.devices import memory_advice
@@ -34,9 +36,17 @@ class Plan:
         self._code = [stage_code(stage) for stage in self.stages]
         self._keys: dict[Fold, list[str]] = {}
         _require_pretraining(experiment, self.stages)
+        if experiment.calibrates or experiment.align_on:
+            require_calibratable(self.stages)
         _rehearse(self.stages, data)
         if data.saved:
             require_unseen(data.saved, data.inherited, (fold.full_split for fold in self.folds))
+
+    @cached_property
+    def uncalibrated(self) -> "Plan":
+        """The same run without a person's statistics."""
+        method = self.experiment.method.unadapted()
+        return Plan(self.experiment.model_copy(update={"alignment": "none", "align_on": None, "method": method}))
 
     def task(self, stage: Stage) -> Task:
         source = self.data.source
@@ -67,6 +77,7 @@ class Plan:
                 task = stage.narrow(task)
             else:
                 seen, task = [split.train.without_labels()], replace(task, classes=())
+                seen += [split.reference] if stage.adapts and split.reference else []
             described = vars(stage) | {"module": stage.module.__qualname__}
             data = [windows.digest() if windows else None for windows in seen]
             arithmetic = self.experiment.key_for(stage)

@@ -2,19 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from emo_ssl.data.alignment import align
 from emo_ssl.data.building import open_store
+from emo_ssl.data.calibration import FEWEST_WINDOWS, people_tested, reference_windows
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.groups import Groups
 from emo_ssl.data.labels import LabelUnit, apply_control, limit_labels
 from emo_ssl.data.signatures import same_files, same_signals
 from emo_ssl.data.split import Split
 from emo_ssl.data.store import Store
-from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.readers.base import Reader
@@ -51,16 +52,28 @@ class RunData:
     def __init__(self, experiment: Experiment) -> None:
         self.saved = saved = Model.load(experiment.encoder, "cpu") if experiment.encoder else None
         preprocessing = preprocessing_for(saved, experiment.preprocessing) if saved else experiment.preprocessing
-        self.store = _open_aligned(experiment, experiment.data, preprocessing)
-        cap = saved.card.network_electrodes if saved else self.store.electrodes
-        dataset = Dataset.of(experiment.data, self.store.as_cap(cap))
+        store = open_store(experiment.data, preprocessing, experiment.cache_dir)
+        cap = saved.card.network_electrodes if saved else store.electrodes
+        self.unaligned = store.as_cap(cap)
+        dataset = Dataset.of(experiment.data, self.unaligned)
+        windows = apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
+        reference = (
+            reference_windows(windows, dataset.task.classes, experiment.align_on) if experiment.align_on else None
+        )
+        self.store = align(
+            store, experiment.alignment, experiment.cache_dir, reference.trial_mask() if reference else None
+        )
+        aligned = partial(replace, store=self.store.as_cap(cap))
         self.source = _open_source(experiment, experiment.source, self.store) if experiment.source else None
 
-        splits = experiment.protocol.splits(dataset.windows)
-        windows = apply_control(dataset.windows, experiment.control, experiment.protocol.seed)
+        splits, windows = experiment.protocol.splits(aligned(dataset.windows)), aligned(windows)
         if experiment.control != "none":
             splits = splits.protocol.splits(windows)  # under the protocol that the true labels chose
+        if reference:
+            splits = splits.changed(partial(replace, reference=aligned(reference)))
         self.dataset, self.splits = replace(dataset, windows=windows), splits
+        if experiment.calibrates and experiment.adapts:
+            _require_statistics(splits, experiment.protocol.calibration_trials)
 
         chosen = experiment.folds or range(len(splits))
         if max(chosen) >= len(splits):
@@ -76,13 +89,20 @@ class RunData:
         return [*inherited, *(self.source.train.store.signatures if self.source else ())]
 
 
-def _open_aligned(experiment: Experiment, reader: Reader, preprocessing: Preprocessing) -> Store:
-    return align(open_store(reader, preprocessing, experiment.cache_dir), experiment.alignment, experiment.cache_dir)
+def _require_statistics(splits: Sequence[Split], k: int) -> None:
+    for person in (person for split in splits for person in people_tested(split, k)):
+        if (n_windows := person.on[person.calibration.trial].sum()) < FEWEST_WINDOWS:
+            raise UserError(
+                f"A person's statistics need at least {FEWEST_WINDOWS} windows, and the calibration of subject "
+                f"{person.test.table()['subject'].iat[0]} has {n_windows}. Raise protocol.calibration_trials."
+            )
 
 
 def _open_source(experiment: Experiment, source: Reader, tested: Store) -> PretrainingData:
     # At the tested dataset's settled rate and bands, so that one encoder fits both.
-    store = _open_aligned(experiment, source, tested.preprocessing)
+    store = align(
+        open_store(source, tested.preprocessing, experiment.cache_dir), experiment.alignment, experiment.cache_dir
+    )
     signatures = store.signatures, tested.signatures
     if shared := min(chain(same_signals(*signatures), same_files(*signatures)), default=None):
         raise UserError(

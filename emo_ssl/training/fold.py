@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
+from emo_ssl.inference.calibration import scaled_by_reference
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network, task_after, transformed
 from emo_ssl.methods.base import Stage, Training
@@ -80,11 +82,20 @@ def train_fold(
         else:
             split.guard(split.train, split.validation)
             order_seed = seed if stage.shuffles_trials else None
-            sides = [_in_streams(side, order_seed) for side in (split.train, split.validation, split.test)]
+            named = {
+                "train": split.train,
+                "validation": split.validation,
+                "test": split.test,
+                "reference": split.reference,
+            }
+            sides = {name: _in_streams(side, order_seed) for name, side in named.items() if side is not None}
             transform = stage.build(task, previous).to(device).eval()
-            transform.fit(sides[0].without_labels())
-            train, validation, test = (transformed(side, transform) for side in sides)
-            split = replace(split, train=train, validation=validation, test=test)
+            transform.fit(sides["train"].without_labels())
+            scale = (
+                partial(scaled_by_reference, reference=split.reference) if stage.adapts and split.reference else None
+            )
+            done: dict[str, Any] = {name: (scale or transformed)(side, transform) for name, side in sides.items()}
+            split = replace(split, **done)
             modules.append(transform)
         task = task_after(modules[-1], task)
     return TrainedFold(Network(modules).to(device), history, split)

@@ -1,7 +1,7 @@
 """Hyperbolic contrastive pretraining, then learned DE, smoothing and an MLP. See docs/methods/hyperbolic.md."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -57,6 +57,9 @@ class Hyperbolic(BackboneMethod):
         from emo_ssl.methods.hyperbolic.modules import SignalClassifier
 
         return classifying(SignalClassifier, self.classify, self.chosen_backbone())
+
+    def unadapted(self) -> Self:
+        return self.model_copy(update={"running_decay": 1.0})
 
     def inspect(self, network: Any, windows: Windows) -> dict[str, np.ndarray]:
         if self.training != "pipeline" or self.pretrain.geometry == "cosine":

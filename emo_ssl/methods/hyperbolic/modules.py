@@ -103,4 +103,4 @@ class SignalClassifier(FineTuning):
         self.norm = BatchNorm1d(encoder.n_features, affine=False)  # in the running normalisation's place
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.norm(self.encoder(x)))
+        return self.head(self.norm(self.embed(x)))

@@ -16,7 +16,7 @@ from emo_ssl.methods.batched import map_windows
 from emo_ssl.methods.hyperbolic.modules import HyperbolicPretraining, choose_geometry
 from emo_ssl.methods.hyperbolic.settings import LDSSettings
 from emo_ssl.methods.layers import Encoder, Standardize
-from emo_ssl.methods.modules import Transform
+from emo_ssl.methods.modules import SessionScaling, Transform
 from emo_ssl.nn.geometry import Ball
 
 VARIANCE_OFFSET = 1e-5  # as a share of the training variance
@@ -64,7 +64,7 @@ class LearnedEntropy(Transform):
         return points * settings.curvature**0.5
 
 
-class RunningNorm(Transform):
+class RunningNorm(SessionScaling):
     """Standardises with statistics that start as the training set's and drift to the recording's own so far.
 
     With `each_last`, every trial is taken as the recording's last, so that the trials' order changes nothing.
@@ -74,9 +74,13 @@ class RunningNorm(Transform):
         super().__init__(task, previous)
         self.standardize = Standardize(task.shape)
         self.decay, self.each_last, self.n_features = decay, each_last, task.shape[0]
+        self.adapts, self.typical_variance = decay < 1, None
+
+    def unscaled(self, windows: Windows) -> Tensor:
+        return map_windows(self.standardize, windows, self)
 
     def forward(self, windows: Windows) -> Tensor:
-        standardized = map_windows(self.standardize, windows, self).numpy()
+        standardized = self.unscaled(windows).numpy()
         streams = _runs(windows.code("session"))
         return _joined(self._adapt(standardized[stream], windows.trial[stream]) for stream in streams)
 
@@ -100,6 +104,8 @@ class RunningNorm(Transform):
 
 class LDS(Transform):
     """Smooths each trial on its own: a filter that ran on would carry one trial's label into the next."""
+
+    smooths = True
 
     def __init__(self, task: Task, previous: nn.Module | None, settings: LDSSettings) -> None:
         super().__init__(task, previous)

@@ -39,18 +39,24 @@ def read_xdf(path: Path, sfreq: float | None) -> Contents:
     clock, first_stamp = stamped_clock(stamps, sfreq)
 
     events = [(text, stamp - first_stamp, 0.0) for s in streams if s is not eeg for text, stamp in _events(s)]
-    names = [_text(channel, "label") or f"Ch{n}" for n, channel in enumerate(channels, 1)]
-    kinds = [_kind(name, _text(channel, "type").lower()) for name, channel in zip(names, channels, strict=True)]
+    fields = ([_text(channel, tag) for channel in channels] for tag in ("label", "type", "unit"))
+    names, kinds, units = lsl_channels(*fields)
     coded = [marker for n, kind in enumerate(kinds) if kind == "stim" for marker in triggers(samples[n])]
-    units = [_text(channel, "unit") or "microvolts" for channel in channels]  # the format's preferred unit
     return Contents(
         mne.create_info(names, sfreq, kinds),
         len(stamps),
         array_reader(samples),
         [*clock.place(events), *clock.joins(), *coded],
         clock=clock,
-        units={n: StatedUnit(_POWERS_OF_TEN.get(unit, unit)) for n, unit in enumerate(units)},
+        units={n: StatedUnit(unit) for n, unit in enumerate(units)},
     )
+
+
+def lsl_channels(labels: list[str], types: list[str], units: list[str]) -> tuple[list[str], list[str], list[str]]:
+    """Names, MNE's channel types and units, from what a stream says of each channel. Any of that may be empty."""
+    names = [label or f"Ch{n}" for n, label in enumerate(labels, 1)]
+    kinds = [_kind(name, stated.lower()) for name, stated in zip(names, types, strict=True)]
+    return names, kinds, [_POWERS_OF_TEN.get(unit, unit) or "microvolts" for unit in units]  # LSL's preferred unit
 
 
 def _refuse_cut_chunk(path: Path) -> None:
