@@ -16,7 +16,7 @@ from emo_ssl.methods.gscl import modules as gscl_pretraining
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 
-COMMANDS = ("prepare", "run", "study", "report", "predict")
+COMMANDS = ("prepare", "run", "study", "report", "predict", "calibrate", "live")
 SMALL_FOLDS = ("method=region_transformer", "data.n_subjects=2", "protocol=within_subject", "protocol.n_folds=3")
 RUNS = {
     "one fold of GSCL": ("method=gscl", "folds=0"),

@@ -51,24 +51,35 @@ def lab(tmp_path_factory):
     (folder / "eeg").mkdir()
     rows = [row for subject in range(1, 14) for row in record(folder / f"eeg/p{subject:02}.vhdr", subject)]
     ratings = pd.DataFrame(rows, columns=["Subject", "Stimulus", "Valence"])
+    record(folder / "eeg/p13_later.vhdr", 14)
     ratings.query("Subject < 13").to_excel(folder / "ratings.xlsx", index=False)
     return folder, ratings.query("Subject == 13")["Valence"].to_numpy()
 
 
 def test_the_tutorial_leads_to_a_report_and_a_model_that_works(lab):
-    folder, new_ratings = lab
+    (folder, new_ratings), printed = lab, ""
     for line in re.findall(r"^    python (.*)", PAGE, re.MULTILINE):
-        words = shlex.split(line.replace("budget=quick", "budget=smoke logger=none"))
+        words = shlex.split(
+            line.replace("budget=quick", "budget=smoke logger=none").replace("--replay", "--speed 0 --replay")
+        )
         done = subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
+        printed += done.stdout
     (results,) = (json.loads(path.read_text()) for path in folder.glob("runs/de_linear*/results.json"))
     assert (results["protocol"], results["data"]["trials"], len(results["data"]["electrodes"])) == ("unseen", 72, 64)
     assert results["metrics"]["trial"]["accuracy"] == 1
-    assert len(pd.read_csv(folder / "report/runs.csv")) == 2 and "interpolated" in done.stdout
+    assert len(pd.read_csv(folder / "report/runs.csv")) == 2 and "interpolated" in printed
 
     scored = pd.read_csv(folder / "p13.csv")
     assert sorted(scored.groupby("marker")["start_s"].min()) == list(range(2, 66, EVERY_S))
     assert (scored.groupby("marker")["p_high"].mean() > 0.5).tolist() == (new_ratings > 5).tolist()
+
+    live = pd.read_csv(folder / "p13_live.csv").set_index("time_s")
+    later = Model.load(folder / "final")(
+        folder / "eeg/p13_later.vhdr", montage="biosemi64", markers=folder / "clips.csv"
+    )
+    assert live["predicted"][later.windows["start_s"] + 2].tolist() == later.windows["predicted"].tolist()
+    assert live["electrodes"].loc[2:].str.contains("flat").all() and live["predicted"].nunique() == 2
 
 
 def test_all_four_methods_go_from_these_files_to_a_report_and_back(lab, monkeypatch, tmp_path):

@@ -192,14 +192,10 @@ def test_no_calibration_trial_or_its_stimulus_is_tested(experiment, protocol):
 def test_rest_need_not_be_a_class(run, tmp_path):
     rows = pd.read_csv(manifest(), dtype=str)
     rows["file"] = [manifest().parent / file for file in rows["file"]]
-    rows["stimulus"] = rows["stimulus"].replace("clip2", "rest")
-    rows[["file", "subject", "stimulus"]].to_csv(tmp_path / "t.csv", index=False)
-    ratings = rows.assign(valence=rows["label"].map({"happy": 9, "sad": 1}))
-    ratings.loc[ratings["stimulus"] == "rest", "valence"] = np.nan
-    ratings[["subject", "stimulus", "valence"]].to_csv(tmp_path / "r.csv", index=False)
-    data = f"data=manifest data.root={tmp_path}/t.csv data.ratings={tmp_path}/r.csv data.target=valence"
-    settings = f"data.threshold=5 method=de_linear {EMBEDDING} align_on=rest protocol.calibration_trials=1"
-    _, folder = run(*f"{data} {HELD_OUT} {settings} protocol.calibration_labels=false".split())
+    rows.loc[rows["stimulus"] == "clip2", ["stimulus", "label"]] = "rest", ""
+    rows.to_csv(tmp_path / "t.csv", index=False)
+    settings = f"{HELD_OUT} {EMBEDDING} align_on=rest protocol.calibration_trials=1 protocol.calibration_labels=false"
+    _, folder = run("method=de_linear", "data=manifest", f"data.root={tmp_path / 't.csv'}", *settings.split())
     table, files = pd.read_csv(folder / "predictions.csv").query("subject == 1"), list(rows["file"])
     expected = Model.load(folder).calibrate(files[1])([files[trial - 1] for trial in (3, 5, 6)])
     np.testing.assert_allclose(table.filter(like="p_"), expected.probabilities, atol=1e-4)
