@@ -93,4 +93,6 @@ def read_csv(path: Path, text_columns: Sequence[str]) -> pd.DataFrame:
     import pandas as pd
 
     table = pd.read_csv(path, dtype=dict.fromkeys(text_columns, str), keep_default_na=False)
-    return table.assign(**{name: table[name].str.replace(f"^'(?={_FORMULA})", "", regex=True) for name in text_columns})
+    for name in text_columns:  # few distinct cells, in many rows
+        table[name] = table[name].map({cell: re.sub(f"^'(?={_FORMULA})", "", cell) for cell in table[name].unique()})
+    return table

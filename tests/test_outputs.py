@@ -100,7 +100,7 @@ def test_a_study_refuses_a_foreign_file_and_sets_another_studys_aside(tmp_path, 
         study.main(Namespace(study="own.yaml", overrides=overrides, only=[], dry_run=False, metrics=[]))
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(study.report, "main", lambda arguments: None)
+    monkeypatch.setattr(study.report, "main", lambda arguments, show_tables: None)
     put(tmp_path / "out", "study.json")
     with pytest.raises(UserError, match=r"study.json was not written by this command"):
         command("First")

@@ -181,7 +181,7 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
     placed = [cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name}) for cell in cells]
     failures = []
     log = placed[0].cache_dir / "jobs" / f"study_{folder.resolve().name}.log"
-    say(f"{study.title}: {len(cells)} runs. Log: {log}", style="bold")
+    say(f"{study.title}. Log: {log}", style="bold")
     with logged_to(log), progress("runs", len(cells)) as advance:
         for number, (cell, outcome) in enumerate(zip(cells, run_experiments(placed), strict=True), 1):
             if isinstance(outcome, UserError):
