@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from emo_ssl.dsp.electrodes import canonical_name, chosen_electrode, distances, positions
 from emo_ssl.errors import UserError, did_you_mean, missing_extra
 
+MIDLINE_M = 0.005  # how far from it an electrode still lies on it
 N_OUTPUTS = 64  # they become the features of a model that scores its classes before its `final_layer`
 
 
@@ -59,6 +60,24 @@ class Braindecode(nn.Module):
             state["temporal_embedding"] = state["temporal_embedding"][:, : own["temporal_embedding"].shape[1]]
         fitting = {name: value for name, value in state.items() if name in own and value.shape == own[name].shape}
         return self.model.load_state_dict(fitting, strict=False).missing_keys
+
+
+class TSceptionFeatures(Braindecode):
+    """Its hemisphere kernel takes the first half of the rows as the left side, and the second as its mirror image."""
+
+    def __init__(self, electrodes: Sequence[str], n_samples: int, sfreq: float, **options: Any) -> None:
+        super().__init__(electrodes, n_samples, sfreq, "TSception", by_hemisphere(electrodes), **options)
+
+
+def by_hemisphere(electrodes: Sequence[str]) -> list[str]:
+    """The left electrodes, then their partners on the right. The midline and those without a partner are left out."""
+    xyz = positions(electrodes)
+    mirrored = np.linalg.norm(xyz[:, None] * [-1, 1, 1] - xyz, axis=-1).argmin(axis=1)
+    is_left, is_right = xyz[:, 0] < -MIDLINE_M, xyz[:, 0] > MIDLINE_M
+    left = [row for row, other in enumerate(mirrored) if is_left[row] and is_right[other] and mirrored[other] == row]
+    if not left:
+        raise UserError("TSception needs electrodes in left and right pairs, such as F3 and F4. Choose another method.")
+    return [electrodes[row] for row in (*left, *mirrored[left])]
 
 
 def _model_class(name: str) -> Any:

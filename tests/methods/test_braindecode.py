@@ -1,16 +1,18 @@
-"""Against the real library, with weights saved here. Without the library, only the refusal is tested."""
+"""Against the real library, with weights saved here. Those tests skip where it is absent."""
 
 import shutil
 import sys
+from argparse import Namespace
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
 import torch
 
-from emo_ssl import Model
+from emo_ssl import Model, study
 from emo_ssl.data.task import Task
 from emo_ssl.errors import UserError
+from emo_ssl.nn.braindecode import by_hemisphere
 from emo_ssl.prepare import prepare
 from emo_ssl.reporting.runs import FinishedRun
 from emo_ssl.runner.disclosure import disclose
@@ -145,3 +147,46 @@ def test_what_would_waste_the_weights_is_refused(experiment, tmp_path, override,
     save("Labram", tmp_path / "weights")
     with pytest.raises(UserError, match=message):
         Plan(experiment(*choose("Labram", tmp_path / "weights"), *override.split()))
+
+
+def test_tsception_gets_the_left_electrodes_and_then_their_mirror_images():
+    assert by_hemisphere(["O2", "Fz", "F3", "T7", "Fp1", "O1", "F4", "Fp2", "Cz"]) == [
+        "F3",
+        "Fp1",
+        "O1",
+        "F4",
+        "Fp2",
+        "O2",
+    ]
+    deap = (
+        "Fp1 AF3 F3 F7 FC5 FC1 C3 T7 CP5 CP1 P3 P7 PO3 O1 Oz Pz Fp2 AF4 Fz F4 F8 FC6 FC2 Cz C4 T8 CP6 CP2 P4 P8 PO4 O2"
+    )
+    assert by_hemisphere(deap.split()) == [name for name in deap.split() if not name.endswith("z")]
+    with pytest.raises(UserError, match="left and right pairs"):
+        by_hemisphere(["Fz", "F3", "Cz"])
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    ("method", "name", "options"), [("tsception", "TSception", {}), ("conformer", "EEGConformer", {"num_heads": 5})]
+)
+def test_a_baseline_is_the_librarys_whole_network(experiment, method, name, options):
+    from braindecode import models
+
+    original = getattr(models, name)(n_chans=2, n_times=256, sfreq=128, n_outputs=2, **options).eval()
+    (stage,) = experiment(f"method={method}", "budget=paper").method.stages()
+    ours = stage.build(Task(("F3", "F4"), 128, (2, 256), ("a", "b"))).eval()
+    assert not ours.encoder.backbone.load_pretrained(original.state_dict())
+    ours.head[0].load_state_dict(original.final_layer.state_dict())
+    x = torch.randn(3, 2, 256)
+    torch.testing.assert_close(ours(x), original(x - x.mean(dim=2, keepdim=True)))
+
+
+def test_a_study_without_the_extra_finishes_its_other_runs_and_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "braindecode.models.util", None)
+    (tmp_path / "own.yaml").write_text("title: Own\naxes:\n  method: [tsception, conformer, de_linear]\n")
+    overrides = ["data=synthetic", "data.n_subjects=8", "data.seconds=4", "budget=smoke", "logger=none", *ONE_FOLD]
+    overrides += [f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
+    with pytest.raises(UserError, match=r'2 of 3 runs failed\.(\n.*pip install "\.\[braindecode\]"){2}'):
+        study.main(Namespace(study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False))
+    assert len(list(tmp_path.glob("study/*/results.json"))) == 1 and (tmp_path / "study/report").is_dir()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
@@ -21,6 +21,8 @@ from emo_ssl.methods.baselines.settings import Band, DANNSettings, DGCNNSettings
 from emo_ssl.methods.bsp_net import finetuning_with_capsules
 from emo_ssl.methods.bsp_net.settings import ContrastSettings, EncoderSettings, FinetuneSettings
 from emo_ssl.methods.fitting import Supervised
+from emo_ssl.methods.gscl import GSCL
+from emo_ssl.methods.hyperbolic import Hyperbolic
 
 
 class DELinear(Method):
@@ -164,3 +166,42 @@ class SimCLR(BackboneMethod):
 
     def finetuning(self) -> Training:
         return finetuning_with_capsules(self.finetune, self.chosen_backbone())
+
+
+class SGMC(GSCL):
+    """Kan et al. (2022): GSCL's parent, which has neither its learnable shuffle nor its soft weights."""
+
+
+class CLISA(Hyperbolic):
+    """Shen et al. (2023): the hyperbolic pipeline's parent, which contrasts by cosine and pretrains without labels."""
+
+
+class Conformer(Method):
+    """Song et al. (2023): convolution, then self-attention. The network is braindecode's."""
+
+    network: dict[str, Any]
+    train: Supervised
+
+    def stages(self) -> list[Stage]:
+        return _from_braindecode("Braindecode", self.network | {"model": "EEGConformer"}, self.train)
+
+
+class TSception(Method):
+    """Ding et al. (2020): kernels of three lengths, and one for each hemisphere. The network is braindecode's."""
+
+    network: dict[str, Any]
+    train: Supervised
+
+    @classmethod
+    def name(cls) -> str:
+        return "tsception"
+
+    def stages(self) -> list[Stage]:
+        return _from_braindecode("TSceptionFeatures", self.network, self.train)
+
+
+def _from_braindecode(network: str, arguments: dict[str, Any], train: Supervised) -> list[Stage]:
+    from emo_ssl.methods.modules import FineTuning
+
+    backbone = Backbone(network=f"emo_ssl.nn.braindecode.{network}", arguments=arguments)
+    return [classifying(FineTuning, train, backbone, hidden=())]
