@@ -11,8 +11,11 @@ axes:
     riemann: method=riemann
     eegnet: method=eegnet
     dgcnn: method=dgcnn
+    tsception: method=tsception
+    conformer: method=conformer
     simclr: method=simclr
     bsp_net: method=bsp_net
     de_linear, aligned: method=de_linear alignment=embedding  # the baseline for methods that adapt
     dann: method=dann
+    clisa: method=clisa
   data.target: [valence, arousal]

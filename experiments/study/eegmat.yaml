@@ -11,10 +11,14 @@ axes:
     auto: method=auto
     eegnet: method=eegnet
     dgcnn: method=dgcnn
+    tsception: method=tsception
+    conformer: method=conformer
     dann: method=dann
     simclr: method=simclr
     region_transformer: method=region_transformer
+    clisa: method=clisa
     hyperbolic: method=hyperbolic
+    sgmc: method=sgmc
     gscl: method=gscl
     gscl, scratch: method=gscl method.training=scratch
     bsp_net: method=bsp_net

@@ -7,5 +7,11 @@ axes:
     riemann: method=riemann
     eegnet: method=eegnet
     dgcnn: method=dgcnn
+    tsception: method=tsception
+    conformer: method=conformer
+    ResNet, from scratch: method=gscl_seed method.training=scratch
+    sgmc: method=sgmc_seed
     gscl: method=gscl_seed
+    de_linear, aligned: method=de_linear alignment=embedding  # the baseline for methods that adapt
+    clisa: method=clisa
   protocol: [trial_split, loso, unseen]

@@ -7,4 +7,8 @@ axes:
     riemann: method=riemann
     eegnet: method=eegnet
     dgcnn: method=dgcnn
+    tsception: method=tsception
+    conformer: method=conformer
+    ResNet, from scratch: method=gscl_seed method.training=scratch
+    sgmc: method=sgmc_seed
     gscl: method=gscl_seed

@@ -6,7 +6,11 @@ axes:
     spectrum_linear: method=spectrum_linear
     riemann: method=riemann
     dgcnn: method=dgcnn
+    tsception: method=tsception
+    conformer: method=conformer
+    sgmc: method=sgmc
     de_linear, aligned: method=de_linear alignment=embedding  # the baseline for methods that adapt
     dann: method=dann
+    clisa: method=clisa
     hyperbolic: method=hyperbolic
   protocol: [loso, unseen]
