@@ -55,7 +55,7 @@ def terminal_table(table: ResultTable) -> Table:
     for heading in _flat_headings(table, "\n"):
         shown.add_column(heading, no_wrap=True)
     for row in [*table.rows, *table.footer]:
-        if len(row) == 1 or row in table.footer:
+        if len(row) == 1 or row in table.footer[:1]:
             shown.add_section()
         texts = (Text.assemble((cell.text, "bold" * cell.bold), _after(cell, "*")) for cell in row)
         shown.add_row(*texts, style="italic" * (len(row) == 1))
