@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from multiprocessing import parent_process
 from pathlib import Path
 from threading import RLock
@@ -13,6 +14,7 @@ from rich.segment import Segments
 # No markup: paths and class names are the user's text.
 console = Console(markup=False, highlight=False, emoji=False)
 
+_is_silenced = ContextVar("is_silenced", default=False)
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(),
@@ -31,12 +33,24 @@ _mne_log_level = RLock()  # MNE has one for the whole process, and trials are pr
 
 def say(message: str, style: str | None = None, *, always: bool = False) -> None:
     """While messages go to a log, the terminal gets only those marked `always`, and each warning once."""
+    if _is_silenced.get():
+        return
     for log, warned in _logs:
         log.print(message, soft_wrap=True)
         if not always and (style not in _WARNINGS or message in warned):
             return
         warned.add(message)
     console.print(message, style=style, soft_wrap=True)
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """No messages within the block. Progress bars still show."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 def show(table: RenderableType) -> None:

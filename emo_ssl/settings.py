@@ -1,11 +1,12 @@
 """The base of every configurable object, and its plain form in YAML and JSON."""
 
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_snake
 
 from emo_ssl.errors import did_you_mean
@@ -77,3 +78,18 @@ def leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The values of nested dictionaries, each with its dotted key."""
     for key, value in config.items():
         yield from leaves(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
+
+
+def explain_invalid(error: ValidationError) -> str:
+    """The first problem, in terms of the keys that the user typed."""
+    problem = error.errors()[0]
+    # The location also holds list positions and the names of a union's members.
+    key = ".".join(part for part in problem["loc"] if isinstance(part, str) and part.isidentifier())
+    if problem["type"] == "value_error":
+        return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
+    if problem["type"] == "missing":
+        return f"{key} needs a value."
+    if problem["type"] == "literal_error":
+        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
+        return f"{key}={problem['input']} is not valid. {did_you_mean(problem['input'], valid)}"
+    return f"{key}={problem['input']} is not valid. {problem['msg']}."

@@ -23,6 +23,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("study", help="one of those below, or a YAML file of your own")
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="for every run, as in emo_ssl.run")
     parser.add_argument("--only", action="append", default=[], metavar="AXIS=LABEL", help="leave out the other labels")
+    parser.add_argument("--select", action="append", default=[], metavar="AXIS", help="choose its label on validation")
     parser.add_argument("--dry-run", action="store_true", help="list the stages to train and those already done")
     parser.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="more configs, as in emo_ssl.run")
     report.add_metrics_option(parser)
@@ -35,7 +36,7 @@ def parse_arguments() -> Namespace:
 
 
 def main(arguments: Namespace) -> None:
-    study, name = load_study(arguments.study), Path(arguments.study).stem
+    study, name = load_study(arguments.study, arguments.select), Path(arguments.study).stem
     check_metrics(arguments.metrics)  # now, and not after days of training
     cells = study.cells(arguments.overrides, arguments.only)
     for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):

@@ -6,6 +6,7 @@ defaults:
   - data: deap
   - data@source: null
   - protocol: auto
+  - search: none
   - launcher: serial
   - experiment: null
   - override hydra/job_logging: none
@@ -21,6 +22,12 @@ control: none         # none | shuffled_labels | shuffled_stimuli
 alignment: none       # none | zscore | euclidean | embedding: rescale each person's session by its own unlabelled data
 align_on: null        # a class, such as rest: take a session's statistics from its trials alone, to calibrate on it later
 encoder: null         # a saved model, whose encoder is fine-tuned instead of pretraining one
+
+search:               # settings that each fold chooses on its training side; see docs/search.md
+  space: {}           # search=standard takes the method's own, and search=FILE.yaml yours
+  n_folds: 3          # inner folds
+  n_trials: 20        # of a space with a range; lists alone are tried in every combination
+  metric: accuracy    # accuracy | balanced_accuracy
 
 preprocessing:        # each method brings its own values; see docs/preprocessing.md
   bad_data: repair    # repair | keep: interpolate bad electrodes, and leave out windows that touch bad stretches

@@ -22,10 +22,11 @@ def launch(command: Callable[[Experiment], None]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of printing them
 
     def job(config: DictConfig) -> None:
+        overrides = HydraConfig.get().overrides.task
         if HydraConfig.get().mode == RunMode.RUN:
             with short_errors():  # before Hydra can add a line of its own
-                return command(to_experiment(config))
-        experiment = to_experiment(config)
+                return command(to_experiment(config, overrides))
+        experiment = to_experiment(config, overrides)
         if experiment.output_dir:
             experiment = experiment.model_copy(update={"output_dir": experiment.output_dir / experiment.folder_name})
         return command(experiment)

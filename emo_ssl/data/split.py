@@ -46,7 +46,7 @@ class Split:
         They keep the validation side for early stopping. If the training side is too small to divide, the one fold
         tests on the validation side; without that, there is none. This split's test windows are in none of them.
         """
-        own = replace(self, pretrain_mask=None)
+        own = replace(self, pretrain_mask=None, calibration=None)
         splits = []
         for in_train, in_test in inner_folds(self.train, self.held_out, n_folds):
             train, test = self.train[in_train], self.train[in_test]

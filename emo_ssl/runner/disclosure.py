@@ -1,5 +1,7 @@
 """What a reader of a score must be told about how it was obtained."""
 
+from collections.abc import Sequence
+from functools import reduce
 from importlib.metadata import version
 from platform import python_version
 from typing import Any
@@ -10,24 +12,27 @@ from emo_ssl import __version__
 from emo_ssl.data.design import file_gives_label, stimulus_predicts_label
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
+from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import RunData
 from emo_ssl.settings import plain
 
 _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
+_MILDNESS = {None: 2, False: 2, "none": 2, "window": 2, "through_stimuli": 1}  # any other value is the gravest
 
 
-def describe(plan: Plan) -> dict[str, Any]:
-    """All of results.json that is known before training."""
-    experiment, data, windows = plan.experiment, plan.data, plan.data.dataset.windows
+def describe(experiment: Experiment, plans: Sequence[Plan]) -> dict[str, Any]:
+    """All of results.json that is known before training. `plans` are those that its folds choose among."""
+    data, windows = plans[0].data, plans[0].data.dataset.windows
+    caveats = reduce(_either, map(disclose, plans))
     return {
         "name": experiment.title,
-        "method": experiment.method.name(),
+        "method": " or ".join(dict.fromkeys(plan.experiment.method.name() for plan in plans)),
         "dataset": experiment.data.name(),
         "dataset_name": experiment.data.title(),
         "protocol": data.splits.protocol.name(),
         "budget": experiment.budget,
-        **disclose(plan),
+        **caveats,
         "classes": list(data.dataset.task.classes),
         "label_rule": data.dataset.label_rule,
         "data": {
@@ -43,6 +48,17 @@ def describe(plan: Plan) -> dict[str, Any]:
         "versions": {"emo_ssl": __version__, "python": python_version()} | {name: version(name) for name in _PACKAGES},
         "config": experiment.config(),
     }
+
+
+def _either(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Any fold may choose any plan, so a search carries the caveats of all."""
+
+    def graver(one: Any, other: Any) -> Any:
+        if isinstance(one, list):
+            return list(dict.fromkeys(one + other))
+        return min(one, other, key=lambda value: _MILDNESS.get(value, 0))
+
+    return {key: graver(first[key], second[key]) for key in first}
 
 
 def disclose(plan: Plan) -> dict[str, Any]:

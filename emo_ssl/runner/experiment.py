@@ -1,20 +1,23 @@
 """Everything that one run is made of, validated."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.labels import Control, LabelUnit
 from emo_ssl.data.protocols import CrossDataset, Protocol, TrainAll
 from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import BackboneMethod, Method
 from emo_ssl.methods.pretrained import BRAINDECODE, with_its_input
 from emo_ssl.readers.base import Reader
 from emo_ssl.runner.launchers.base import Launcher, Serial
-from emo_ssl.settings import INCIDENTAL, TARGET, Settings, plain
+from emo_ssl.runner.search_space import Search
+from emo_ssl.settings import INCIDENTAL, TARGET, Settings, explain_invalid, plain
 from emo_ssl.training.settings import TrainerSettings
 
 Budget = Literal["paper", "quick", "smoke"]
@@ -40,6 +43,7 @@ class Experiment(TrainerSettings):
     source: Reader | None = None  # the dataset to pretrain on, under protocol=cross_dataset
     preprocessing: Preprocessing
     protocol: Protocol
+    search: Search = Search()
     budget: Budget = "paper"
     seeds: Numbers = (0,)
     folds: Numbers | None = None
@@ -97,7 +101,34 @@ class Experiment(TrainerSettings):
             )
         if self.encoder and (self.source or self.protocol.transductive):
             raise ValueError("encoder= takes the place of pretraining, so this protocol has nothing to pretrain.")
+        for candidate in self.search.grid():
+            try:
+                self.changed(candidate.changes)
+            except UserError as error:
+                raise ValueError(f"search: {error}") from error
         return self
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """One trial of the search: these settings with other values under some dotted keys, and no search."""
+        config = plain({key: value for key, value in self if key != "search"})
+        for key, value in plain(dict(changes)).items():
+            *parents, name = key.split(".")
+            if parents[:1] == ["backbone"]:  # which the method holds by now
+                if not config["method"].get("backbone"):
+                    raise UserError(f"{key} needs a backbone, as in backbone=resnet.")
+                parents = (
+                    ["method", *parents] if name == "scaling" else ["method", "backbone", "arguments", *parents[1:]]
+                )
+            node = config
+            for parent in parents:
+                node = node.setdefault(parent, {})
+                if not isinstance(node, dict):
+                    raise UserError(f"there is no key '{key}', since {parent} has none below it.")
+            node[name] = value
+        try:
+            return self.model_validate(config)
+        except ValidationError as error:
+            raise UserError(explain_invalid(error)) from error
 
     @property
     def adapts(self) -> bool:

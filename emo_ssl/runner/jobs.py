@@ -29,6 +29,7 @@ from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.output import FoldFiles, FoldResult
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
+from emo_ssl.runner.search import Selector
 from emo_ssl.runner.trackers import Tracker, this_command, tracking
 from emo_ssl.storage import exclusively, write_json
 from emo_ssl.training.fold import TrainedFold, save_inspection
@@ -62,11 +63,11 @@ class Run:
             device_for(self.experiment)  # before the wait for the data
         opened = open_run(self)
         plan, jobs = opened.plan, []
-        keys = {fold.name: plan.keys(fold) for fold in plan.folds}
-        for fold in plan.folds:
-            first = plan.stage_folder(plan.stages[0], keys[fold.name][0])
+        keys = [opened.selector.keys(position) for position in range(len(plan.folds))]
+        for position, fold in enumerate(plan.folds):
+            first = plan.stage_folder(plan.stages[0], plan.keys(fold)[0])
             to_train = first.name if isinstance(plan.stages[0], Training) and not is_finished(first) else None
-            jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(fold), to_train))
+            jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(keys[position]), to_train))
         return Outline(opened.header, digest(self.experiment.identity, plan.data.store.fingerprint, keys), jobs)
 
 
@@ -101,11 +102,11 @@ class FoldJob:
 
     def __call__(self) -> FoldResult:
         opened = open_run(self.run)
-        fold = next((fold for fold in opened.plan.folds if fold.name == self.name), None)
-        if fold is None or opened.stamp(fold) != self.stamp:
+        position = next((place for place, fold in enumerate(opened.plan.folds) if fold.name == self.name), None)
+        if position is None or opened.stamp(opened.selector.keys(position)) != self.stamp:
             raise UserError("The code or the data changed after this run was started. Start it again.")
         with exclusively(self.files.lock, "running the same fold"):
-            return self.files.load() or self._train_and_test(opened, fold)
+            return self.files.load() or self._train_and_test(opened, position)
 
     def log_again(self, header: dict[str, Any], result: FoldResult) -> None:
         """Show a finished fold to the logger, which may have been another, or have failed, when the fold ran."""
@@ -115,17 +116,19 @@ class FoldJob:
                     tracker.log_epoch(stage, row)
             _log_test(tracker, result, tuple(header["classes"]))
 
-    def _train_and_test(self, opened: "OpenRun", fold: Fold) -> FoldResult:
-        plan, device, classes = opened.plan, opened.device, opened.plan.data.dataset.task.classes
+    def _train_and_test(self, opened: "OpenRun", position: int) -> FoldResult:
+        device, classes = opened.device, opened.plan.data.dataset.task.classes
         header = opened.header | {"device": device.type}
         say(self.title)
+        plan, choice = opened.selector.choose(position, device)
+        fold = plan.folds[position]
         release_gpu_memory()
         with self._tracking(header) as tracker:
             trained = plan.train(fold, device, tracker.log_epoch)
-            self._save_model(plan, fold, trained, self._origin(header))
+            self._save_model(plan, fold, trained, self._origin(header) | {"method": plan.experiment.method.name()})
             table = _predictions(plan, fold, trained, device)
             scores = fold_scores(table, classes) if len(table) else {}
-            record = _record(fold, classes) | trained.network.classifier.selection()
+            record = _record(fold, classes) | _selection(trained, choice)
             result = FoldResult(table, scores, record, trained.history, device.type)
             self.files.save(result)
             _log_test(tracker, result, classes)
@@ -162,17 +165,18 @@ class OpenRun:
     """What the jobs of one run share when they meet in one process."""
 
     def __init__(self, experiment: Experiment) -> None:
-        self.plan = Plan(experiment)
-        self.header = describe(self.plan)
-        self._code = code_digest(type(experiment.method), *_REPORTING_CODE)
+        self.experiment, self.selector = experiment, Selector(experiment)
+        self.plan = self.selector.plans[0]  # all have the same folds
+        self.header = describe(experiment, self.selector.plans)
+        methods = {type(plan.experiment.method) for plan in self.selector.plans}
+        self._code = code_digest(*methods, *_REPORTING_CODE, _selection)
 
     @cached_property
     def device(self) -> torch.device:
-        return device_for(self.plan.experiment)
+        return device_for(self.experiment)
 
-    def stamp(self, fold: Fold) -> str:
-        plan = self.plan
-        return digest(plan.experiment.identity, plan.data.store.fingerprint, plan.keys(fold), self._code)
+    def stamp(self, keys: list[Any]) -> str:
+        return digest(self.experiment.identity, self.plan.data.store.fingerprint, keys, self._code)
 
 
 @lru_cache(maxsize=1)
@@ -198,3 +202,14 @@ def _record(fold: Fold, classes: tuple[str, ...]) -> dict[str, Any]:
     sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
     record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
     return record | training_majorities(split, classes)
+
+
+def _selection(trained: TrainedFold, searched: dict[str, Any]) -> dict[str, Any]:
+    """What the search and the model chose, and the accuracy to compare settings by: never one on test windows."""
+    own = trained.network.classifier.selection()
+    if own or searched:  # a model that tunes itself is refitted on the validation side too
+        return own | searched | {"chosen": own.get("chosen", {}) | searched.get("chosen", {})}
+    windows = trained.inputs.validation.labelled()
+    if trained.inputs.validates_on_test or not len(windows):
+        return {"validation_accuracy": None}
+    return {"validation_accuracy": float((trained.network.probabilities(windows).argmax(1) == windows.label).mean())}

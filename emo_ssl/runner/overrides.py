@@ -29,6 +29,8 @@ def quote_text(argument: str, *, sweeping: bool = False) -> str:
     if not match:
         return argument
     key, value = match.groups()
+    if key == "search" and re.search(r"\.ya?ml(,|$)", value):  # a path, where Hydra expects a name in the group
+        return f"++search.file={value if sweeping else quoted(value)}"
     whole = f"{key}={quoted(value)}"
     if _PATH_KEY.fullmatch(key) and value != "null" and value[0] not in "'\"" and "${" not in value:
         return whole  # a path's commas and brackets are never a sweep or a list
@@ -69,6 +71,10 @@ def explained_hydra_errors() -> Iterator[None]:
         yield
     except HydraException as error:
         raise UserError(_explain(error)) from error
+    except ValueError as error:
+        if not str(error).startswith("Config group override"):
+            raise
+        raise UserError("A group takes a name, as in search=none, not null or a number. --help lists them.") from error
 
 
 def _explain(error: HydraException) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeGuard
+from weakref import WeakKeyDictionary
 
 import torch
 
@@ -34,7 +35,7 @@ class Plan:
         if data.saved:
             self.stages = stages_from(data.saved, experiment.method, self.stages)
         self._code = [stage_code(stage) for stage in self.stages]
-        self._keys: dict[Fold, list[str]] = {}
+        self._keys: WeakKeyDictionary[Fold, list[str]] = WeakKeyDictionary()  # a search's inner folds come and go
         _require_pretraining(experiment, self.stages)
         if experiment.calibrates or experiment.align_on:
             require_calibratable(self.stages)
@@ -87,7 +88,9 @@ class Plan:
     def stage_folder(self, stage: Stage, key: str) -> Path:
         return self.experiment.cache_dir / "stages" / f"{stage.name}-{key}"
 
-    def train(self, fold: Fold, device: torch.device, report: Callable[[str, Row], None]) -> TrainedFold:
+    def train(
+        self, fold: Fold, device: torch.device, report: Callable[[str, Row], None] = lambda *_: None
+    ) -> TrainedFold:
         folders = list(map(self.stage_folder, self.stages, self.keys(fold)))
         inputs = self.stages, fold.split, self.data.dataset.task, folders, self.experiment
         try:

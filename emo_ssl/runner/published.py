@@ -92,4 +92,5 @@ def _published_conditions(figure: Published, budget: str) -> dict[str, Any]:
 def _conditions(config: dict[str, Any]) -> dict[str, Any]:
     deciding = {key: config[key] for key in _DECIDING if key in config}
     deciding["label_unit"] = config["label_unit"] if config["label_fraction"] < 1 else None
+    deciding["searched"] = any(config.get("search", {}).get(key) for key in ("space", "variants"))
     return {key: value for key, value in leaves(deciding) if not _OPEN & {key, key.rpartition(".")[2]}}

@@ -4,7 +4,7 @@ Only the functions that run a study import torch, so that its definition is chec
 """
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -21,11 +21,15 @@ from emo_ssl.console import logged_to, progress, say
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.methods.base import Training
 from emo_ssl.outputs import Outputs
-from emo_ssl.runner.config import CONFIG_DIR, compose_config, compose_experiment, explain_invalid
+from emo_ssl.readers.base import Names
+from emo_ssl.runner.config import CONFIG_DIR, compose_config, compose_experiment
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.overrides import MOST_RUNS
-from emo_ssl.settings import Settings, leaves
+from emo_ssl.runner.search_space import differences
+from emo_ssl.settings import Settings, explain_invalid, leaves
 from emo_ssl.storage import write_json
+
+SELECTED = "selected"
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,15 @@ class Study(Settings):
     paper_seeds: PositiveInt = Field(default=1, le=MOST_RUNS)  # smaller budgets have one
     curve: str | None = None  # the axis to draw accuracy against
     probes: bool = False
+    select: Names = ()  # axes whose label each fold chooses on validation; each becomes one label
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if self.curve is not None and self.curve not in self.axes:
             raise ValueError(f"curve names no axis. {did_you_mean(self.curve, self.axes)}")
+        for axis in self.select:
+            if axis not in self.axes:
+                raise ValueError(f"select names no axis '{axis}'. {did_you_mean(axis, self.axes)}")
         if not 0 < (n_runs := prod(map(len, self.axes.values()))) <= MOST_RUNS:
             raise ValueError(f"its axes make {n_runs} runs; a study has 1 to {MOST_RUNS}.")
         return self
@@ -62,16 +70,37 @@ class Study(Settings):
         sizes = [f"seeds='${{budget:{list(range(self.paper_seeds))},[0],[0]}}'", "folds='${budget:null,null,[0]}'"]
         later = {(axis, label): choices[axis][label] for axis, labels in kept.items() for label in labels}
         _refuse_undone(overrides, base, later)
-        cells = []
+        runs = defaultdict(list)
         for labels in product(*kept.values()):
             point = dict(zip(self.axes, labels, strict=True))
             own = [override for axis, label in point.items() for override in choices[axis][label]]
             try:
-                cells.append(Cell(point, compose_experiment(*sizes, *base, *overrides, *own)))
+                cell = Cell(point, compose_experiment(*sizes, *base, *overrides, *own))
             except UserError as error:
                 run = ", ".join(f"{axis}: {label}" for axis, label in point.items())
                 raise UserError(f"{error}\nThis is in the run '{run}'. --only AXIS=LABEL leaves runs out.") from error
-        return cells
+            runs[tuple(label for axis, label in point.items() if axis not in self.select)].append(cell)
+        return [self._selecting(cells) if self.select else cells[0] for cells in runs.values()]
+
+    def _selecting(self, cells: Sequence[Cell]) -> Cell:
+        """One run that chooses among these, which differ on the selected axes alone."""
+        first = cells[0].experiment.config()
+        variants = [
+            {
+                "labels": {axis: cell.point[axis] for axis in self.select},
+                "changes": dict(differences(first, cell.experiment.config() | {"search": first["search"]})),
+                "space": cell.experiment.search.space,
+            }
+            for cell in cells
+        ]
+        settings = first | {"search": first["search"] | {"space": {}, "variants": variants}}
+        if len({cell.experiment.title for cell in cells}) > 1:
+            settings["name"] = f"{SELECTED}_{cells[0].experiment.data.title()}"
+        try:
+            return Cell(cells[0].point | dict.fromkeys(self.select, SELECTED), Experiment.model_validate(settings))
+        except ValidationError as error:
+            cause = explain_invalid(error).removeprefix("search.variants.changes: ")
+            raise UserError(f"Cannot select {' and '.join(self.select)}: {cause}") from error
 
     def _choices(self, axis: str) -> dict[str, list[str]]:
         values = self.axes[axis]
@@ -150,14 +179,15 @@ def shipped_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted((CONFIG_DIR / "study").glob("*.yaml"))}
 
 
-def load_study(name: str) -> Study:
-    """`name` is a shipped study's, or the path of a YAML file."""
+def load_study(name: str, select: Sequence[str] = ()) -> Study:
+    """`name` is a shipped study's, or the path of a YAML file. `select` adds to its selected axes."""
     shipped = shipped_studies()
     path = Path(name).expanduser() if name.endswith((".yaml", ".yml")) else shipped.get(name)
     if path is None:
         raise UserError(f"There is no study '{name}'. {did_you_mean(name, shipped, list_all=False)}")
     try:
-        return Study.model_validate(yaml.load(path.read_bytes(), yaml.BaseLoader))  # labels stay as typed
+        study = Study.model_validate(yaml.load(path.read_bytes(), yaml.BaseLoader))  # labels stay as typed
+        return Study.model_validate(dict(study) | {"select": list(dict.fromkeys([*study.select, *select]))})
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
     except ValidationError as error:
@@ -171,7 +201,8 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
 
     runs = [{"folder": cell.experiment.folder_name, "point": cell.point} for cell in cells]
     axes = {axis: list(dict.fromkeys(cell.point[axis] for cell in cells)) for axis in study.axes}
-    described = {"name": name, "title": study.title, "axes": axes, "curve": study.curve, "probes": study.probes}
+    curve = None if study.curve in study.select else study.curve
+    described = {"name": name, "title": study.title, "axes": axes, "curve": curve, "probes": study.probes}
     record = {"format_version": STUDY_FORMAT_VERSION, **described, "runs": runs}
     outputs = Outputs(folder, "study", "output_dir")
     with outputs.held():
@@ -195,7 +226,7 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
 
 def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
     """List each run's stages as done, to train, or shared with an earlier run; returns the counts of all."""
-    from emo_ssl.runner.plan import Plan
+    from emo_ssl.runner.search import Selector
     from emo_ssl.training.stage import is_finished
 
     totals: Counter[tuple[str, str]] = Counter()
@@ -203,18 +234,17 @@ def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
     for cell in cells:
         counts: Counter[tuple[str, str]] = Counter()
         try:
-            plan = Plan(cell.experiment)
-            stages = [pair for fold in plan.folds for pair in zip(plan.stages, plan.keys(fold), strict=True)]
+            stages = list(Selector(cell.experiment).stages())
         except UserError as error:
             say(f"{cell}\n  cannot run: {error}")
             continue
-        for stage, key in stages:
+        for stage, folder in stages:
             if isinstance(stage, Training):
-                folder = plan.stage_folder(stage, key)
                 state = "shared" if folder in planned else "done" if is_finished(folder) else "to train"
                 counts[stage.name, state] += 1
                 planned.add(folder)
-        say(f"{cell}\n  {_listed(counts)}")
+        inner = " (on inner folds)" if cell.experiment.search.parts else ""
+        say(f"{cell}\n  {_listed(counts)}{inner}")
         totals += counts
     say(f"In all: {_listed(totals)}", style="bold")
     return totals

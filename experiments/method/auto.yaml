@@ -6,3 +6,5 @@ preprocessing:
   features: ${if:${oc.select:data.features,null},de,signals}  # DE where the dataset's ready-made features are read
   band: [1, 45]
   window_s: 2.0
+
+standard_search: {}  # it tunes itself

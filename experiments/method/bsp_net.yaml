@@ -58,3 +58,7 @@ preprocessing:
   band: [4, 45]
   ica: ${budget:true,false,false}
   window_s: 2.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.finetune.lr: [3e-4]
+  method.finetune.weight_decay: [0.01]

@@ -24,3 +24,7 @@ preprocessing:
   sfreq: ${budget:200,128,128}
   band: ${budget:[4,47],[1,45],[4,47]}
   window_s: ${budget:1.0,2.0,1.0}
+
+standard_search:  # what search=standard tries beside the values above
+  method.train.lr: [5e-4]
+  method.train.weight_decay: [0.01]

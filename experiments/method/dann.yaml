@@ -23,3 +23,7 @@ method:
 preprocessing:
   features: de
   window_s: 1.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.reversal.strength: [0.1]
+  method.train.weight_decay: [0.01]

@@ -6,3 +6,5 @@ method:
 preprocessing:
   features: de
   window_s: 2.0
+
+standard_search: {}  # it tunes itself

@@ -22,3 +22,7 @@ method:
 preprocessing:
   features: de
   window_s: 1.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.train.lr: [5e-3]
+  method.penalty: [0.05]

@@ -22,3 +22,7 @@ preprocessing:
   sfreq: 128
   band: [4, 45]
   window_s: 2.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.train.lr: [3e-3]
+  method.train.weight_decay: [0.01]

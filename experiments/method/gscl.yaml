@@ -36,3 +36,7 @@ preprocessing:
   band: [4, 45]
   normalize: trial
   window_s: 1.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.finetune.lr: [3e-4]
+  method.finetune.weight_decay: [0.01]

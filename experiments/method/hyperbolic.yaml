@@ -52,3 +52,7 @@ method:
 preprocessing:
   band: ${budget:null,[4,45],null}
   window_s: 1.0  # one feature vector and one prediction each
+
+standard_search:  # what search=standard tries beside the values above
+  method.classify.lr: [1e-2]
+  method.classify.weight_decay: [0.1]

@@ -12,3 +12,7 @@ method:
 preprocessing:
   band: [4, 45]
   window_s: 1.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.train.lr: [1e-4]
+  method.train.weight_decay: [0.01]

@@ -32,3 +32,7 @@ preprocessing:
   ica: ${budget:true,false,false}
   features: de
   window_s: 1.0
+
+standard_search:  # what search=standard tries beside the values above
+  method.train.lr: [3e-4]
+  method.train.weight_decay: [0.1]

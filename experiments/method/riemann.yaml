@@ -8,3 +8,5 @@ method:
 preprocessing:
   band: [1, 45]
   window_s: 2.0
+
+standard_search: {}  # it tunes itself

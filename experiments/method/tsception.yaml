@@ -23,3 +23,7 @@ preprocessing:
   sfreq: 128
   band: ${budget:[4,45],[1,45],[4,45]}
   window_s: ${budget:4.0,2.0,1.0}
+
+standard_search:  # what search=standard tries beside the values above
+  method.train.lr: [3e-4]
+  method.train.weight_decay: [0.01]

@@ -65,10 +65,11 @@ def test_local_workers_write_what_a_serial_run_does_and_train_each_stage_once(ru
 
 @needs_posix
 def test_a_submitted_run_writes_what_a_serial_one_does_and_the_submitter_opens_no_data(run, monkeypatch, tmp_path):
-    settings = ["method=de_linear", "folds=[0]"]
+    settings = ["method=de_linear", "folds=[0]", "+search.space.method.c=[0.01,1]"]
     _, serial = run(*settings)
-    monkeypatch.delattr(jobs, "Plan")
-    shutil.rmtree(tmp_path / "cache" / "stages")
+    monkeypatch.delattr(jobs, "Selector")
+    for folder in ("stages", "trials"):
+        shutil.rmtree(tmp_path / "cache" / folder)
     assert written(run(*settings, "launcher=slurm", "launcher.executor=local")[1]) == written(serial)
 
 

@@ -7,6 +7,7 @@ from emo_ssl import UserError
 from emo_ssl.runner.studies import dry_run, load_study, shipped_studies
 from emo_ssl.study import main
 
+PLAIN = {"select": [], "dry_run": False, "metrics": []}
 SMALL = ["data=synthetic", "data.n_subjects=4", "data.n_stimuli=4", "data.seconds=4", "budget=smoke", "logger=none"]
 
 
@@ -25,7 +26,7 @@ def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, ca
     assert len(cells) == 8 and dry_run(cells)["pretrain", "to train"] == 2
     assert not (tmp_path / "stages").exists()
 
-    main(Namespace(study="bsp_net_labels", overrides=overrides, only=only, dry_run=False, metrics=[]))
+    main(Namespace(study="bsp_net_labels", overrides=overrides, only=only, **PLAIN))
     assert len(list(tmp_path.glob("stages/pretrain-*"))) == 2
     assert not [state for _, state in dry_run(cells) if state == "to train"]
     for run in json.loads((tmp_path / "study" / "study.json").read_text())["runs"]:
@@ -38,7 +39,7 @@ def test_a_run_that_is_refused_does_not_stop_the_others(tmp_path, capsys):
     (tmp_path / "own.yaml").write_text("title: Own\nbase: protocol=loso\naxes:\n  method: [gscl, de_linear]\n")
     overrides = [*SMALL, "data.n_subjects=3", f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
     with pytest.raises(UserError, match=r"1 of 2 runs failed\.\nmethod: gscl: gscl cannot pretrain"):
-        main(Namespace(study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False, metrics=[]))
+        main(Namespace(study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], **PLAIN))
     assert len(list(tmp_path.glob("study/*/results.json"))) == 1
     printed, log = capsys.readouterr().out, (tmp_path / "jobs/study_study.log").read_text("utf-8")
     assert "Seed 0, fold 0" in log and "Macro-F1" in log and "Seed 0" not in printed and "Macro-F1" not in printed

@@ -1,0 +1,1 @@
+# Nothing is chosen: every fold uses the settings as given.

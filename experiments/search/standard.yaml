@@ -1,0 +1,2 @@
+# The small space under `standard_search` in the method's file.
+standard: true
