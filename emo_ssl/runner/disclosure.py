@@ -18,7 +18,7 @@ from emo_ssl.runner.run_data import RunData
 from emo_ssl.settings import plain
 
 _PACKAGES = ("torch", "lightning", "torchmetrics", "numpy", "scipy", "mne", "geoopt", "tslearn", "wandb")
-_MILDNESS = {None: 2, False: 2, "none": 2, "window": 2, "through_stimuli": 1}  # any other value is the gravest
+_MILDNESS = {None: 3, False: 3, "none": 3, "window": 3, "unknown": 2, "through_stimuli": 1}  # any other is gravest
 
 
 def describe(experiment: Experiment, plans: Sequence[Plan]) -> dict[str, Any]:
