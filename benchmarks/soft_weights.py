@@ -89,7 +89,8 @@ def print_shares(data, method):
 
 def build(data, method, variant):
     overrides = [f"method.pretrain.{setting}" for setting in variant.split(",")]
-    return recipe(method, "quick", *overrides).method.pretraining().build(data.task)
+    as_published = "method.stem_s=null", "method.pretrain.lr=1e-3", "method.pretrain.lr_decay=none"  # but narrow
+    return recipe(method, "quick", *as_published, *overrides).method.pretraining().build(data.task)
 
 
 def print_training(data, method, options):
@@ -112,7 +113,7 @@ def main():
     parser.add_argument("--steps", type=int, default=600)
     options = parser.parse_args()
     method, design = SHAPES[options.shape]
-    preprocessing, protocol = recipe(method, "quick").preprocessing, SubjectKfold(validation_share=0.25)
+    preprocessing, protocol = recipe(method, "paper").preprocessing, SubjectKfold(validation_share=0.25)
     with TemporaryDirectory() as cache:
         data = SyntheticDataModule(
             n_subjects=20, preprocessing=preprocessing, protocol=protocol, cache_dir=cache, **design

@@ -278,10 +278,12 @@ class ResNetMethod(BackboneMethod):
     """GSCL's ResNet, and a perceptron that is fine-tuned with it."""
 
     width: PositiveInt
+    stem_s: PositiveFloat | None = None
     finetune: WithHead
 
     def own_backbone(self) -> Backbone:
-        return Backbone(network="emo_ssl.nn.resnet.ResNet", arguments={"width": self.width}, scaling="none")
+        arguments = {"width": self.width, "stem_s": self.stem_s}
+        return Backbone(network="emo_ssl.nn.resnet.ResNet", arguments=arguments, scaling="none")
 
     def finetuning(self) -> Training:
         from emo_ssl.methods.modules import FineTuning

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from emo_ssl.errors import UserError
+from emo_ssl.nn.band_passes import start_as_band_passes
 from emo_ssl.nn.layers import BatchNorm2d
 
 POOLED_SFREQ = 32  # Hz, after the first pooling
@@ -31,6 +32,7 @@ class EEGNetFeatures(nn.Module):
         spatial_filters: int = 2,
         kernel_s: float = 0.5,
         dropout: float = 0.25,
+        band_passes: bool = False,
     ) -> None:
         super().__init__()
         first_pool, planes = max(1, round(sfreq / POOLED_SFREQ)), temporal_filters * spatial_filters
@@ -41,6 +43,8 @@ class EEGNetFeatures(nn.Module):
             )
         taps = max(1, round(kernel_s * sfreq))
         self.temporal = nn.Sequential(_along_time(1, temporal_filters, taps), BatchNorm2d(temporal_filters))
+        if band_passes:
+            start_as_band_passes(self.temporal.get_parameter("0.1.weight"), sfreq)
         self.spatial = nn.Conv2d(temporal_filters, planes, (n_electrodes, 1), groups=temporal_filters, bias=False)
         self.summary = nn.Sequential(
             _activate_and_pool(planes, first_pool, dropout),

@@ -6,6 +6,7 @@ from math import ceil
 import torch
 from torch import Tensor, nn
 
+from emo_ssl.nn.band_passes import odd_taps, start_as_band_passes
 from emo_ssl.nn.layers import BatchNorm2d, Shortcut
 from emo_ssl.nn.regions import RegionRows
 
@@ -46,12 +47,22 @@ class LightBlock(nn.Module):
 
 
 class LightResNet(nn.Sequential):
-    """It takes a window as a one-plane image, and halves time thrice."""
+    """It takes a window as a one-plane image, and halves time thrice.
 
-    def __init__(self, width: int) -> None:
+    With `stem_s`, it begins with band-passes of that length in place of a 3 x 3 kernel, which halve time twice more.
+    """
+
+    def __init__(self, width: int, stem_s: float | None, sfreq: float) -> None:
+        stem: list[nn.Module]
+        if stem_s:
+            taps = odd_taps(stem_s, sfreq)
+            filters = nn.Conv2d(1, width, (1, taps), (1, 2), (0, taps // 2), bias=False)
+            start_as_band_passes(filters.weight, sfreq)
+            stem = [filters, BatchNorm2d(width), nn.MaxPool2d((1, 3), (1, 2), (0, 1))]
+        else:
+            stem = [nn.Conv2d(1, width, 3, padding=1, bias=False), BatchNorm2d(width)]
         super().__init__(
-            nn.Conv2d(1, width, 3, padding=1, bias=False),
-            BatchNorm2d(width),
+            *stem,
             nn.ReLU(inplace=True),
             LightBlock(width, width, stride=1),
             LightBlock(width, 2 * width, stride=2),
@@ -61,7 +72,7 @@ class LightResNet(nn.Sequential):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def feature_map(self, x: Tensor) -> Tensor:
-        """(batch, rows, samples) -> (batch, rows, samples / 8, 8 * width)"""
+        """(batch, rows, samples) -> (batch, rows, steps, 8 * width)"""
         return self(x.unsqueeze(1)).permute(0, 2, 3, 1)
 
 
@@ -134,9 +145,16 @@ class RegionNetwork(nn.Module):
 
 class RegionCNN(RegionNetwork):
     def __init__(
-        self, electrodes: Sequence[str], width: int = 32, attention: bool = True, shuffled_regions: bool = False
+        self,
+        electrodes: Sequence[str],
+        width: int = 32,
+        attention: bool = True,
+        shuffled_regions: bool = False,
+        stem_s: float | None = None,
+        sfreq: float = 128,
     ) -> None:
-        super().__init__(RegionRows(electrodes, shuffled_regions), LightResNet(width), 8 * width, attention)
+        trunk = LightResNet(width, stem_s, sfreq)
+        super().__init__(RegionRows(electrodes, shuffled_regions), trunk, 8 * width, attention)
 
 
 class Decoder(nn.Module):

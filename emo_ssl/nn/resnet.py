@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from emo_ssl.nn.band_passes import odd_taps, start_as_band_passes
 from emo_ssl.nn.fast import TimeFirstConv, transposed
 from emo_ssl.nn.layers import BatchNorm2d, Shortcut
 
@@ -28,13 +29,21 @@ class ResidualBlock(nn.Module):
 
 
 class ResNet(nn.Module):
-    """(batch, electrodes, samples) -> (batch, 8 * width). With `per_electrode`, no stride skips an electrode."""
+    """(batch, electrodes, samples) -> (batch, 8 * width). With `per_electrode`, no stride skips an electrode.
 
-    def __init__(self, width: int = 64, per_electrode: bool = False) -> None:
+    With `stem_s`, the first layer's filters are that long at `sfreq`, and start as band-passes.
+    """
+
+    def __init__(
+        self, width: int = 64, per_electrode: bool = False, stem_s: float | None = None, sfreq: float = 128
+    ) -> None:
         super().__init__()
         rows = 1 if per_electrode else 2
+        stem = TimeFirstConv(1, width, (1, odd_taps(stem_s, sfreq) if stem_s else 9), (1, 2))
+        if stem_s:
+            start_as_band_passes(stem.weight, sfreq)
         self.layers = nn.Sequential(
-            TimeFirstConv(1, width, (1, 9), (1, 2)),
+            stem,
             BatchNorm2d(width),
             nn.MaxPool2d((3, 1), (2, 1), (1, 0)),  # along time
             nn.ReLU(inplace=True),

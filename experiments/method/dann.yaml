@@ -22,7 +22,7 @@ method:
 
 preprocessing:
   features: de
-  window_s: 1.0
+  window_s: ${budget:1.0,2.0,1.0}
 
 standard_search:  # what search=standard tries beside the values above
   method.reversal.strength: [0.1]

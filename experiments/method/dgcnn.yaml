@@ -9,7 +9,7 @@ method:
   penalty: 0.01                 # on the sum of the parameter tensors' L2 norms
   train:
     batch_size: ${budget:32,64,16}
-    lr: 1.5e-3
+    lr: ${budget:1.5e-3,5e-3,1.5e-3}
     lr_decay: ${budget:none,cosine,none}
     weight_decay: 0.0
     epochs: ${budget:80,20,2}
@@ -21,8 +21,8 @@ method:
 
 preprocessing:
   features: de
-  window_s: 1.0
+  window_s: ${budget:1.0,2.0,1.0}
 
 standard_search:  # what search=standard tries beside the values above
-  method.train.lr: [5e-3]
+  method.train.lr: [5e-4]
   method.penalty: [0.05]

@@ -5,6 +5,7 @@ method:
     temporal_filters: ${budget:8,8,2}  # F1
     spatial_filters: 2                 # D, for each temporal filter
     kernel_s: ${budget:0.5,0.25,0.1}
+    band_passes: ${budget:false,true,false}  # the temporal filters start as such
     dropout: 0.25                      # the paper takes 0.5 within subjects
   train:
     batch_size: ${budget:64,32,16}
@@ -20,7 +21,7 @@ method:
 
 preprocessing:
   sfreq: 128
-  band: [4, 45]
+  band: ${budget:[4,45],[1,45],[4,45]}
   window_s: 2.0
 
 standard_search:  # what search=standard tries beside the values above

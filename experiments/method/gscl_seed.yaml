@@ -9,7 +9,7 @@ method:
     clips: 16
     epochs: ${budget:3000,20,2}
   finetune:
-    batch_size: ${budget:256,64,16}
+    batch_size: ${budget:256,32,16}
 
 preprocessing:
-  band: null  # as distributed: 0-75 Hz
+  band: ${budget:null,[1,45],null}  # null: as distributed, 0-75 Hz

@@ -4,8 +4,10 @@ method:
   training: pipeline  # pipeline | finetune | scratch | probe | supervised_probe | random_probe
   filters:            # a window has spatial x temporal DE features
     spatial: ${budget:16,16,3}
-    temporal: ${budget:16,8,2}
+    temporal: ${budget:16,16,2}
     length_s: 0.3
+    band_passes: ${budget:false,true,false}  # the temporal filters start as such
+    whitened: false   # true: adds the spectrum of the whitened window
   pretrain:
     window_s: ${budget:5,2,1}
     stride_s: ${budget:2,1,1}
@@ -22,7 +24,7 @@ method:
     weight_decay: 0.015
     lr_decay: ${budget:cosine_restarts,cosine,cosine_restarts}
     lr_period: 26
-    epochs: ${budget:80,15,2}
+    epochs: ${budget:80,8,2}
     min_steps: ${budget:20,null,null}
     max_steps: ${budget:null,30,2}  # null: every pair of subjects
     validation_steps: ${budget:32,4,1}
@@ -50,8 +52,8 @@ method:
     patience: 30
 
 preprocessing:
-  band: ${budget:null,[4,45],null}
-  window_s: 1.0  # one feature vector and one prediction each
+  band: ${budget:null,[1,45],null}
+  window_s: ${budget:1.0,2.0,1.0}  # one feature vector and one prediction each
 
 standard_search:  # what search=standard tries beside the values above
   method.classify.lr: [1e-2]

@@ -31,7 +31,7 @@ preprocessing:
   reference: average
   ica: ${budget:true,false,false}
   features: de
-  window_s: 1.0
+  window_s: ${budget:1.0,2.0,1.0}
 
 standard_search:  # what search=standard tries beside the values above
   method.train.lr: [3e-4]

@@ -4,7 +4,8 @@ method:
   _target_: emo_ssl.methods.baselines.SimCLR
   training: finetune  # finetune | scratch | probe | supervised_probe | random_probe
   encoder:
-    width: ${budget:32,4,2}  # of the first block; the encoder ends 8 times as wide
+    width: ${budget:32,8,2}  # of the first block; the encoder ends 8 times as wide
+    stem_s: ${budget:null,0.25,null}  # the first layer starts as band-passes of this length; null: 3 x 3, random
     attention: true          # L-BRCA
     shuffled_regions: false  # true: random groups of the same sizes
   pretrain:
@@ -28,7 +29,7 @@ method:
   finetune:
     head: auto  # capsules | plain | auto: capsules, if the backbone has a feature map for them
     capsules:
-      planes: ${budget:128,16,8}
+      planes: ${budget:128,64,8}
       batch_norm: ${budget:false,true,true}
       data_init: ${budget:true,false,true}  # scales the convolutions on the first batch
       primary_size: 8
@@ -40,7 +41,7 @@ method:
     batch_size: ${budget:64,32,8}
     lr: ${budget:1e-3,3e-3,1e-3}
     lr_decay: cosine
-    warmup_steps: ${budget:100,0,2}
+    warmup_steps: ${budget:100,20,2}
     weight_decay: 1e-4
     epochs: ${budget:100,10,2}
     min_steps: ${budget:20,10,null}
@@ -51,7 +52,7 @@ method:
 
 preprocessing:
   sfreq: 128
-  band: [4, 45]
+  band: ${budget:[4,45],[1,45],[4,45]}
   ica: ${budget:true,false,false}
   window_s: 2.0
 

@@ -121,5 +121,6 @@ def test_a_saved_encoder_names_the_backbone_that_it_needs(run, experiment):
 @pytest.mark.parametrize("budget", ["paper", "quick"])
 def test_an_objective_of_ones_own_gets_gscls_fine_tuning_and_preprocessing(budget):
     gscl, shared = (compose_config(f"method={name}", f"budget={budget}") for name in ("gscl", "shared/self_supervised"))
-    assert (gscl.preprocessing, gscl.method.width) == (shared.preprocessing, shared.method.width)
+    assert gscl.preprocessing == shared.preprocessing
+    assert (gscl.method.width, gscl.method.stem_s) == (shared.method.width, shared.method.stem_s)
     assert OmegaConf.to_container(gscl.method.finetune) == OmegaConf.to_container(shared.method.finetune)

@@ -20,6 +20,7 @@ class EEGNetSettings(Settings):
     temporal_filters: PositiveInt
     spatial_filters: PositiveInt
     kernel_s: PositiveFloat
+    band_passes: bool = False
     dropout: Share
 
 

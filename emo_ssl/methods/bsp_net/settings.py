@@ -22,6 +22,7 @@ class EncoderSettings(Settings):
     width: PositiveInt
     attention: bool
     shuffled_regions: bool
+    stem_s: PositiveFloat | None = None
 
     def region_cnn(self) -> Backbone:
         return Backbone(network="emo_ssl.nn.region_cnn.RegionCNN", arguments=dict(self), scaling="zscore")

@@ -12,6 +12,8 @@ class FilterSettings(Settings):
     spatial: PositiveInt
     temporal: PositiveInt
     length_s: PositiveFloat
+    band_passes: bool = False
+    whitened: bool = False
 
 
 class PairContrastSettings(Fitting):
