@@ -188,5 +188,9 @@ def test_a_study_without_the_extra_finishes_its_other_runs_and_says_what_to_inst
     overrides = ["data=synthetic", "data.n_subjects=8", "data.seconds=4", "budget=smoke", "logger=none", *ONE_FOLD]
     overrides += [f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
     with pytest.raises(UserError, match=r'2 of 3 runs failed\.(\n.*pip install "\.\[braindecode\]"){2}'):
-        study.main(Namespace(study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False, metrics=[]))
+        study.main(
+            Namespace(
+                study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False, metrics=[], select=[]
+            )
+        )
     assert len(list(tmp_path.glob("study/*/results.json"))) == 1 and (tmp_path / "study/report").is_dir()
