@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import coverage, data, datasets, live, long_recordings, overhead, scoring, steps
+from benchmarks import coverage, data, datasets, live, long_recordings, overhead, scoring, sources, steps
 from benchmarks.table import HEADER
 from benchmarks.timing import CLOCK, matrix_product, medians
 
@@ -18,6 +18,8 @@ DEFAULT = {
     "signals": data.signals,
     "entropy": data.entropy,
     "batches": data.batches,
+    "sources": sources.batches,
+    "sources-memory": sources.memory,
     "dtw": steps.dtw,
     "gscl": steps.gscl,
     "hyperbolic": steps.hyperbolic,

@@ -10,7 +10,7 @@ _MODULES = {
     "errors": ["UserError"],
     "recipes": ["recipe"],
     "runner.config": ["compose_experiment"],
-    "runner.driver": ["run_experiment"],
+    "runner.driver": ["run_experiment", "pretrain_encoder"],
     "inference.model": ["Model"],
     "inference.stream": ["Stream"],
     "data.datamodules": [

@@ -9,6 +9,7 @@ from emo_ssl.errors import did_you_mean
 
 COMMANDS = {
     "prepare": "Preprocess a dataset, and check its quality",
+    "pretrain": "Train an encoder alone, on one or several datasets, with or without labels",
     "run": "Train and test one experiment, or a sweep",
     "study": "Run every experiment behind a table or figure",
     "report": "Turn finished runs into a page of tables and figures",

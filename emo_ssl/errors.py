@@ -1,7 +1,8 @@
 """The error that users can act on."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import SequenceMatcher
 
 NEAR = 0.8  # the share of letters that a typo has in common with the word meant
@@ -9,6 +10,15 @@ NEAR = 0.8  # the share of letters that a typo has in common with the word meant
 
 class UserError(Exception):
     """Bad input or settings. The message gives the cause and the remedy; commands print it bare."""
+
+
+@contextmanager
+def prefixed(place: str) -> Iterator[None]:
+    """Begin the message of any UserError with where it arose."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{place}{error}") from error
 
 
 def missing_extra(needed_by: object, extra: str) -> UserError:

@@ -42,6 +42,8 @@ def predict(arguments: Namespace) -> None:
     from emo_ssl.storage import csv_bytes
 
     model = Model.load(arguments.model, arguments.accelerator)
+    if arguments.timeline:
+        model.card.require_classes()
     prediction = model(arguments.recordings, **reading_options(arguments), embeddings=bool(arguments.embeddings))
     files = {"out": csv_bytes(prediction.windows)} if arguments.out else {}
     if prediction.embeddings is not None:

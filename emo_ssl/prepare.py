@@ -5,8 +5,9 @@ from pathlib import Path
 from emo_ssl.cli.launch import launch
 from emo_ssl.console import say
 from emo_ssl.data.building import open_store
-from emo_ssl.data.dataset import Dataset
+from emo_ssl.data.dataset import Dataset, labels_of, require_classes
 from emo_ssl.data.quality import measure
+from emo_ssl.data.sources import open_together
 from emo_ssl.data.store import Store
 from emo_ssl.outputs import Outputs
 from emo_ssl.readers.base import Reader
@@ -21,20 +22,25 @@ def prepare(experiment: Experiment) -> None:
         from emo_ssl.training.transfer import preprocessing_for
 
         preprocessing = preprocessing_for(Model.load(experiment.encoder, "cpu"), preprocessing)
-    store = open_store(experiment.data, preprocessing, experiment.cache_dir)
-    _describe(experiment.data, store, experiment.output_dir)
-    if experiment.source is not None:  # as in the run, it takes the tested dataset's rate and bands
-        source_store = open_store(experiment.source, store.preprocessing, experiment.cache_dir)
-        _describe(experiment.source, source_store, experiment.output_dir)
+    if not experiment.encoder_only:
+        store = open_store(experiment.data, preprocessing, experiment.cache_dir)
+        _describe(experiment.data, store, experiment.output_dir, is_tested=True)
+        preprocessing = store.preprocessing  # as in the run, sources take the tested dataset's rate and bands
+    for name, store in open_together(experiment.pretrains_on, preprocessing, experiment.cache_dir).items():
+        _describe(experiment.pretrains_on[name], store, experiment.output_dir, is_tested=False)
 
 
-def _describe(reader: Reader, store: Store, output_dir: Path | None) -> None:
+def _describe(reader: Reader, store: Store, output_dir: Path | None, *, is_tested: bool) -> None:
     # --help should not wait for pandas and matplotlib.
     from emo_ssl.cli.data_figure import data_figure_png
     from emo_ssl.cli.data_summary import file_table, show_contents, show_quality
     from emo_ssl.storage import csv_bytes
 
-    dataset = Dataset.of(reader, store, checked=False)
+    dataset = Dataset.of(reader, store, checked=False, needs_labels=False)
+    if (labels := labels_of(reader, store)).no_labels:
+        say(f"These data can serve pretraining only. {labels.no_labels}", style="yellow")
+    elif is_tested:
+        require_classes(labels)
     files, quality = file_table(dataset), measure(store) if len(store.good) else None
     show_contents(reader.title(), dataset, files)
     if quality:

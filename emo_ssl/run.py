@@ -6,7 +6,10 @@ from emo_ssl.runner.experiment import Experiment
 
 
 def run(experiment: Experiment) -> None:
-    find_files(experiment.data)
+    for reader in experiment.pretrains_on.values():
+        find_files(reader, needs_labels=False)
+    if not experiment.encoder_only:
+        find_files(experiment.data)
 
     from emo_ssl.runner.driver import run_experiment
 

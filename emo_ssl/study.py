@@ -39,8 +39,9 @@ def main(arguments: Namespace) -> None:
     study, name = load_study(arguments.study, arguments.select), Path(arguments.study).stem
     check_metrics(arguments.metrics)  # now, and not after days of training
     cells = study.cells(arguments.overrides, arguments.only)
-    for reader in filter(None, {reader for cell in cells for reader in (cell.experiment.data, cell.experiment.source)}):
-        find_files(reader)
+    needs = {(reader, False) for cell in cells for reader in cell.experiment.pretrains_on.values()}
+    for reader, needs_labels in needs | {(cell.experiment.data, True) for cell in cells}:
+        find_files(reader, needs_labels=needs_labels)
 
     if arguments.dry_run:
         dry_run(cells)

@@ -22,6 +22,9 @@ control: none         # none | shuffled_labels | shuffled_stimuli
 alignment: none       # none | zscore | euclidean | embedding: rescale each person's session by its own unlabelled data
 align_on: null        # a class, such as rest: take a session's statistics from its trials alone, to calibrate on it later
 encoder: null         # a saved model, whose encoder is fine-tuned instead of pretraining one
+sources: {}           # more datasets to pretrain on: +data@sources.NAME=seed sources.NAME.root=~/SEED
+source_balance: 0.5   # of their batches: 0 in proportion to their sizes, 0.5 to the square roots, 1 equal
+encoder_only: false   # what python -m emo_ssl.pretrain sets
 
 search:               # settings that each fold chooses on its training side; see docs/search.md
   space: {}           # search=standard takes the method's own, and search=FILE.yaml yours

@@ -75,3 +75,8 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_an_encoder_is_pretrained_and_gives_features(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert len(run_examples("pretraining.md")["features"]) == 5

@@ -141,7 +141,7 @@ def _worth_naming(bad: pd.DataFrame, most: int) -> list[int]:
 
 
 def _draw_timelines(axes: Axes, dataset: Dataset, trials: pd.DataFrame, shown: pd.DataFrame) -> None:
-    windows, row_s = dataset.windows, dataset.windows.store.preprocessing.seconds_per_row
+    windows, row_s = dataset.all_windows, dataset.windows.store.preprocessing.seconds_per_row
     # Trials that come as arrays have no place in a recording, and are drawn one after another.
     in_turn = (1.1 * trials["seconds"]).groupby(trials["source"]).cumsum() - 1.1 * trials["seconds"]
     start_s = trials["start_s"].astype(float).fillna(in_turn) + trials["offset_s"]
@@ -164,7 +164,7 @@ def _draw_timelines(axes: Axes, dataset: Dataset, trials: pd.DataFrame, shown: p
         edgecolors="white",
         linewidths=0.3,
     )
-    for trial in drawn[(codes[drawn] >= 0) & (trials["lost"].to_numpy()[drawn] > 0)]:
+    for trial in drawn[((codes >= 0) | dataset.is_unlabelled)[drawn] & (trials["lost"].to_numpy()[drawn] > 0)]:
         every = np.arange(0, trials["n_rows"].iat[trial] - windows.length + 1, windows.store.preprocessing.stride_rows)
         lost = np.setdiff1d(every, windows.start[windows.trial == trial])
         bars(np.full(len(lost), trial), lost, np.array(windows.length), 0.45, color="black", linewidths=0.4)

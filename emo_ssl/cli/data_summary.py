@@ -32,12 +32,13 @@ def file_table(dataset: Dataset) -> pd.DataFrame:
 
     rows = {}
     for name, own in trial_table(dataset).groupby("source", sort=False):
-        used = own[own["code"] >= 0]
+        labelled, used = own[own["code"] >= 0], own[(own["code"] >= 0) | own["unlabelled"]]
         rows[name] = {
             "subject": listing(own["subject"].unique()),
             "markers": counted(sum(map(Counter, own["markers"]), Counter())),
             "trials": len(own),
-            "classes": counted(Counter(dataset.task.classes[code] for code in used["code"])),
+            "classes": counted(Counter(dataset.task.classes[code] for code in labelled["code"])),
+            "unlabelled": own["unlabelled"].sum(),
             "bad_electrodes": bad_electrodes(own, len(dataset.task.electrodes)),
             "n_bad_electrodes": len(set().union(*own["bad_electrodes"])),
             "windows": used["windows"].sum(),
@@ -58,13 +59,14 @@ def worst(files: pd.DataFrame) -> pd.DataFrame:
 
 
 def trial_table(dataset: Dataset) -> pd.DataFrame:
-    return losses(dataset.windows).assign(code=dataset.trial_codes)
+    return losses(dataset.all_windows).assign(code=dataset.trial_codes, unlabelled=dataset.is_unlabelled)
 
 
 def show_contents(name: str, dataset: Dataset, files: pd.DataFrame) -> None:
     _show_size(name, dataset)
     _show_files(files)
-    _show_classes(dataset)
+    if dataset.task.classes:
+        _show_classes(dataset)
     _show_skipped(dataset)
     if dataset.windows.store.preprocessing.ica:
         _show_removed(dataset.windows.store)
@@ -137,7 +139,14 @@ def _show_classes(dataset: Dataset) -> None:
 
 
 def _show_skipped(dataset: Dataset) -> None:
-    if n_skipped := int(np.sum(dataset.trial_codes < 0)):
+    if n_unlabelled := dataset.is_unlabelled.sum():
+        subjects = np.unique(dataset.unlabelled.code("subject"))
+        n_untested = len(np.setdiff1d(subjects, dataset.windows.code("subject")))
+        say(
+            f"Unlabelled: {_count(n_unlabelled, 'trial')} with {_count(len(dataset.unlabelled), 'window')}, from "
+            f"{_count(len(subjects), 'subject')} ({n_untested} with no label at all), for pretraining and adaptation"
+        )
+    if n_skipped := int(np.sum(dataset.trial_codes < 0) - n_unlabelled):
         say(f"Skipped: {_count(n_skipped, 'trial')} with no class under this target")
     for note in dataset.notes:
         say(f"Note: {note}", style=WARNING)

@@ -15,7 +15,7 @@ from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.overrides import explained_hydra_errors, quote_text, refuse_endless_sweep
 
 
-def launch(command: Callable[[Experiment], None]) -> None:
+def launch(command: Callable[[Experiment], None], config_name: str = "config") -> None:
     """Call `command` with the experiment that the command line describes, or with each one of a sweep."""
     sweeping = bool({"-m", "--multirun", "hydra.mode=MULTIRUN"} & set(sys.argv))
     sys.argv[1:] = [quote_text(argument, sweeping=sweeping) for argument in sys.argv[1:]]
@@ -33,4 +33,4 @@ def launch(command: Callable[[Experiment], None]) -> None:
 
     with short_errors(), explained_hydra_errors():
         refuse_endless_sweep(sys.argv[1:])
-        hydra.main(str(CONFIG_DIR), "config", version_base="1.3")(job)()
+        hydra.main(str(CONFIG_DIR), config_name, version_base="1.3")(job)()

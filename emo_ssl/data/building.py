@@ -34,11 +34,15 @@ Record = dict[str, Any]  # a trial's line in the store's table
 _found: dict[Reader, Selection] = {}
 
 
-def find_files(reader: Reader) -> None:
+def find_files(reader: Reader, *, needs_labels: bool = True) -> None:
     """Let missing data fail at once, before torch loads. The reader's next `open_store` takes what was found."""
     _found[reader] = Selection(reader)
-    if cause := _found[reader].catalog.no_labels:
+    if needs_labels and (cause := _found[reader].catalog.no_labels):
         raise UserError(cause)
+
+
+def native_sfreq(reader: Reader) -> float:
+    return (_found.get(reader) or Selection(reader)).catalog.sfreq
 
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:

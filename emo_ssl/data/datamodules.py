@@ -106,7 +106,7 @@ class EEGDataModule(SplitDataModule):
         splits = self.protocol.splits(self.dataset.windows)
         if not 0 <= self.fold < len(splits):
             raise UserError(f"There is no fold {self.fold}: {self.protocol.name()} has folds 0 to {len(splits) - 1}.")
-        split = splits[self.fold]
+        split = splits[self.fold].with_unlabelled(self.dataset.unlabelled, self.dataset.windows)
         split.guard(split.train, split.validation)
         return split
 

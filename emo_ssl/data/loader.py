@@ -13,9 +13,10 @@ from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from emo_ssl.data.prefetch import map_ahead
 from emo_ssl.data.samplers import InOrder, Sampler
+from emo_ssl.data.sources import Pool
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import UNLABELLED, Windows
-from emo_ssl.errors import UserError
+from emo_ssl.errors import UserError, prefixed
 
 EVALUATION_BATCH_VALUES = 2**17  # inputs per forward pass on a CPU, whose caches hold no more; a GPU takes 4 times that
 RESIDENT_SHARE = 0.4  # of a GPU's free memory; the network needs the rest
@@ -31,6 +32,7 @@ class Batch(NamedTuple):
     label: Tensor  # (...,) class index, or UNLABELLED
     target_x: Tensor | None = None  # like x: unlabelled test windows, for a stage that declares `adapts`
     derived: Tensor | None = None  # what the module's `host_work` made of x, if the loader was given it
+    present: Tensor | None = None  # (electrodes,) False for the masked sites, where x is 0; None if there are none
 
     @classmethod
     def of(cls, given: Any, window_ndim: int) -> "Batch":
@@ -48,14 +50,17 @@ def gather(windows: Windows, index: np.ndarray) -> Tensor:
     """(*index.shape, *windows.shape). The copying and the turning both use all of torch's threads."""
     if windows.features is not None:
         return torch.from_numpy(windows.features[index]).contiguous()
-    store, length, width = windows.store, windows.length, windows.store.rows.shape[1]
+    store, first_rows = windows.store.locate(windows.first_row[index].ravel())
+    length, width = windows.length, store.rows.shape[1]
     values = torch.from_dlpack(store.rows).view(-1)  # from_numpy would warn that a store is read-only
-    first_rows = torch.from_numpy(windows.first_row[index].ravel())
-    blocks = values.unfold(0, length * width, width).index_select(0, first_rows)  # (windows, length * width)
+    blocks = values.unfold(0, length * width, width).index_select(0, torch.from_numpy(first_rows))
+    if store.mixing is not None:  # the product turns them too, and with `out` it is float32 under any autocast
+        mixing = torch.from_numpy(store.mixing).expand(index.size, -1, -1)
+        mixed = torch.empty(index.size, len(store.mixing), length)
+        return torch.bmm(mixing, blocks.view(-1, length, width).mT, out=mixed).unflatten(0, index.shape)
     # Shuffling channels-last pixels is torch's vectorised transposition, and twice as fast as .mT.contiguous().
     pixels = blocks.view(1, index.size, 1, length * width).permute(0, 3, 1, 2)
-    turned = torch.channel_shuffle(pixels, groups=length).permute(0, 2, 3, 1).reshape(*index.shape, width, length)
-    return turned if store.columns is None else turned.index_select(-2, torch.from_numpy(store.columns))
+    return torch.channel_shuffle(pixels, groups=length).permute(0, 2, 3, 1).reshape(*index.shape, width, length)
 
 
 def evaluation_sampler(windows: Windows) -> Sampler:
@@ -76,14 +81,24 @@ class Placement:
         if self.resident and windows.features is not None and self._fits(windows.features):
             features = torch.tensor(windows.features, device=self.device)
             return (features[index] for index in self._send_together(steps))
-        if self.resident and windows.features is None and (rows := self._rows(windows.store)) is not None:
-            every_window = rows.unfold(0, windows.length, 1)  # a view: (first row, electrodes, samples)
-            first_rows = self._send_together([windows.first_row[index] for index in steps])
-            return (every_window[at].contiguous() for at in first_rows)
+        if self.resident and windows.features is None:
+            copies = {part: rows for part in windows.store.parts if (rows := self._rows(part)) is not None}
+            if len(copies) == len(windows.store.parts):
+                # Views: (first row, electrodes, samples)
+                every_window = {part: rows.unfold(0, windows.length, 1) for part, rows in copies.items()}
+                places = [windows.store.locate(windows.first_row[index]) for index in steps]
+                first_rows = self._send_together([rows for _, rows in places])
+                return (every_window[part][at].contiguous() for (part, _), at in zip(places, first_rows, strict=True))
         return (self._send(gather(windows, index)) for index in steps)
 
     def labels(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor]:
         return self._send_together([windows.label[index] for index in steps])
+
+    def present(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor | None]:
+        store = windows.store
+        masked = [part for part in store.parts if part.present is not None and windows.features is None]
+        masks = {part: self._send(torch.tensor(part.present)) for part in masked}
+        return (masks.get(store.parts[store.part_of_trial[windows.trial[index.flat[0]]]]) for index in steps)
 
     def derived(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor | None]:
         derive = self.derive
@@ -107,8 +122,9 @@ class Placement:
     def _rows(self, store: Store) -> Tensor | None:
         """The store on the device, where it stays for all stages and folds; None if it does not fit."""
         copies = _resident_rows.setdefault(store, {})
-        if self.device not in copies and self._fits(store.rows):
-            rows = torch.empty(len(store.rows), len(store.electrodes), dtype=torch.float32, device=self.device)
+        shape = len(store.rows), len(store.electrodes)
+        if self.device not in copies and self._fits(np.broadcast_to(np.float32(0), shape)):
+            rows = torch.empty(shape, dtype=torch.float32, device=self.device)
             at_a_time = max(1, UPLOAD_VALUES // rows.shape[1])
             for number, part in enumerate(rows.split(at_a_time)):
                 part.copy_(torch.tensor(store.read(number * at_a_time, len(part))))
@@ -148,10 +164,34 @@ class EpochSampler(DistributedSampler):
 
     def set_epoch(self, epoch: int) -> None:
         self.rng = np.random.default_rng([self.seed, epoch])
-        steps = self.sampler.plan(self.windows, self.rng)
+        steps = self._plan()
         while 0 < len(steps) < self.min_steps:
-            steps += self.sampler.plan(self.windows, self.rng)
+            steps += self._plan()
         self.steps = steps[: self.max_steps]
+
+    def _plan(self) -> list[np.ndarray]:
+        store = self.windows.store
+        if not isinstance(store, Pool):
+            return self.sampler.plan(self.windows, self.rng)
+        plans = []
+        for index, own in self.windows.by_source:
+            with prefixed(f"in {store.names[store.part_of_trial[own.trial[0]]]}, "):
+                plans.append([index[step] for step in self.sampler.plan(own, self.rng)])
+        return self._mixed(plans, store.balance)
+
+    def _mixed(self, plans: list[list[np.ndarray]], balance: float) -> list[np.ndarray]:
+        """As many batches as the sources' plans have, in weighted shares that hold for any stretch of the epoch."""
+        sources = [source for source, plan in zip(self.windows.by_source, plans, strict=True) if plan]
+        weights = np.array([len(index) for index, _ in sources]) ** (1 - balance)
+        counts = np.maximum(1, np.rint(sum(map(len, plans)) * weights / weights.sum())).astype(int)
+        steps: list[np.ndarray] = []
+        times: list[float] = []
+        for (index, own), plan, count in zip(sources, filter(None, plans), counts, strict=True):
+            while len(plan) < count:
+                plan += [index[step] for step in self.sampler.plan(own, self.rng)]
+            steps += plan[:count]
+            times += list((np.arange(count) + self.rng.random(count)) / count)
+        return [steps[n] for n in np.argsort(times)]
 
     def share(self, steps: list[np.ndarray]) -> list[np.ndarray]:
         # Asked each time, because a loader may be older than its process group.
@@ -175,6 +215,9 @@ class _EveryRank(EpochSampler):
     def set_epoch(self, epoch: int) -> None:
         if not hasattr(self, "steps"):
             super().set_epoch(0)
+
+    def _mixed(self, plans: list[list[np.ndarray]], balance: float) -> list[np.ndarray]:
+        return [step for plan in plans for step in plan]
 
     def share(self, steps: list[np.ndarray]) -> list[np.ndarray]:
         return steps
@@ -215,4 +258,6 @@ class Loader(DataLoader):
         if self.target is not None:
             drawn = [self.sampler.rng.integers(len(self.target), size=index.shape) for index in steps]
             targets = put.values(self.target, drawn)
-        return map(Batch, put.values(*planned), put.labels(*planned), targets, put.derived(*planned))
+        return map(
+            Batch, put.values(*planned), put.labels(*planned), targets, put.derived(*planned), put.present(*planned)
+        )

@@ -52,8 +52,6 @@ def _amplitude_faults(store: Store) -> dict[Fault, np.ndarray]:
     if store.holds_ready_made_de:  # its scale is unknown
         return {"flat": np.zeros((len(store.trials), len(store.electrodes)), bool)}
     amplitudes = np.array(store.trials["amplitudes"].tolist())
-    if store.columns is not None:
-        amplitudes = amplitudes[:, store.columns]
     typical = np.median(amplitudes, axis=1, keepdims=True)
 
     def was(cause: str) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 from emo_ssl.data.groups import inner_folds
 from emo_ssl.data.signatures import same_signals
+from emo_ssl.data.unlabelled import are_held_out
 from emo_ssl.data.windows import UNLABELLED, Unit, Windows
 from emo_ssl.fingerprint import digest
 
@@ -32,13 +33,33 @@ class Split:
     validates_on_test: bool = False
     calibration: Windows | None = None  # the test subjects' trials for it, which are on no side
     reference: Windows | None = None  # under align_on, those that give each session its statistics
+    # The trials that have no label at all: those that pretraining may see, and those that go with what is held out.
+    unlabelled: Windows | None = None
+    unlabelled_held_out: Windows | None = None
+
+    def with_unlabelled(self, unlabelled: Windows | None, labelled: Windows) -> "Split":
+        """`labelled` are all the windows that this split was made from."""
+        if not unlabelled:
+            return self
+        held = are_held_out(unlabelled, labelled, self._pretrained(), self.held_out)
+        return replace(self, unlabelled=unlabelled[~held], unlabelled_held_out=unlabelled[held])
+
+    def _pretrained(self) -> Windows:
+        return self.train if self.pretrain_mask is None else self.train[self.pretrain_mask]
 
     def pretraining_windows(self) -> Windows:
-        windows = self.train if self.pretrain_mask is None else self.train[self.pretrain_mask]
-        if not self.transductive:
-            return windows
-        withheld = [self.test] if self.validates_on_test else [self.validation, self.test]
-        return Windows.join([windows, *(side.without_labels() for side in withheld)])
+        others = [self.unlabelled]
+        if self.transductive:
+            others += [self.test, self.unlabelled_held_out, None if self.validates_on_test else self.validation]
+        without_labels = [side.without_labels() for side in others if side]
+        return Windows.join([self._pretrained(), *without_labels]) if without_labels else self._pretrained()
+
+    def adaptation_windows(self) -> Windows:
+        """The test windows without labels, and the unlabelled ones of the tested subjects, sessions or stimuli."""
+        test, held = self.test.without_labels(), self.unlabelled_held_out
+        if not held or test.features is not None:
+            return test
+        return Windows.join([test, held[np.isin(held.code(self.held_out[0]), test.code(self.held_out[0]))]])
 
     def inner(self, n_folds: int = 3) -> list["Split"]:
         """Folds of the training side, for choosing settings. Each holds out its `test` as this split does its own.
@@ -46,12 +67,13 @@ class Split:
         They keep the validation side for early stopping. If the training side is too small to divide, the one fold
         tests on the validation side; without that, there is none. This split's test windows are in none of them.
         """
-        own = replace(self, pretrain_mask=None, calibration=None)
+        own = replace(self, pretrain_mask=None, calibration=None, unlabelled_held_out=None)
         splits = []
         for in_train, in_test in inner_folds(self.train, self.held_out, n_folds):
             train, test = self.train[in_train], self.train[in_test]
             validation = test if self.validates_on_test else self.validation
-            splits.append(replace(own, train=train, validation=validation, test=test))
+            inner = replace(own, train=train, validation=validation, test=test)
+            splits.append(inner.with_unlabelled(self.unlabelled, self.train))
         if not splits and not self.validates_on_test and len(test := self.validation.labelled()):
             return [replace(own, test=test, validates_on_test=True)]
         return splits

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from emo_ssl.dsp.electrodes import distances
+from emo_ssl.dsp.electrodes import cap_matrix, labels, nearest_matrix
 from emo_ssl.dsp.preprocessing import Preprocessing
+from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
-from emo_ssl.names import natural_key
+from emo_ssl.names import listing, natural_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +28,7 @@ class Store:
     electrodes: tuple[str, ...]
     preprocessing: Preprocessing
     notes: tuple[str, ...] = ()
-    columns: np.ndarray | None = None  # the column that serves each electrode, for a store seen as another cap
+    mixing: np.ndarray | None = None  # (electrodes, stored electrodes), for a store seen as another cap
     file: Path | None = None  # what `rows` maps
 
     @classmethod
@@ -45,16 +46,45 @@ class Store:
         all_notes = dict.fromkeys([*notes, *(note for record in records for note in record["notes"])])
         return cls(rows, pd.DataFrame(records), tuple(electrodes), preprocessing, tuple(all_notes), file=file)
 
-    def as_cap(self, electrodes: Sequence[str]) -> Store:
-        """The same trials on another cap: each electrode by its name, or else the nearest one."""
+    def as_cap(self, electrodes: Sequence[str], *, by_nearest: bool = False) -> Store:
+        """The same trials on another cap: each electrode by its name, else by splines, and out of their reach 0."""
         if tuple(electrodes) == self.electrodes:
             return self
-        nearest = distances(electrodes, self.electrodes).argmin(axis=1)
-        columns = [
-            self.electrodes.index(name) if name in self.electrodes else near
-            for name, near in zip(electrodes, nearest, strict=True)
-        ]
-        return replace(self, electrodes=tuple(electrodes), columns=np.array(columns))
+        mixing = (nearest_matrix if by_nearest else cap_matrix)(electrodes, self.electrodes).astype(np.float32)
+        if not mixing.any():
+            raise UserError(
+                f"The recorded electrodes ({listing(labels(self.electrodes))}) are too far from all of the network's "
+                f"({listing(labels(electrodes))}). Use data that cover the same part of the scalp."
+            )
+        names, supplied = np.array(labels(electrodes)), mixing.any(axis=1)
+        found = {"interpolated": names[supplied & ~np.isin(electrodes, self.electrodes)], "masked": names[~supplied]}
+        told = " and ".join(f"{len(own)} are {how} ({listing(own.tolist())})" for how, own in found.items() if len(own))
+        notes = [f"Of the network's {len(electrodes)} electrodes, {told}."] if told else []
+        return replace(self, electrodes=tuple(electrodes), mixing=mixing, notes=(*self.notes, *notes))
+
+    @cached_property
+    def present(self) -> np.ndarray | None:
+        """(electrodes,) False for the sites that are masked; None if none is."""
+        present = np.ones(1, bool) if self.mixing is None else np.count_nonzero(self.mixing, axis=1) > 0
+        return None if present.all() else present
+
+    @property
+    def view(self) -> str | None:
+        """What decides a batch's values, besides the rows."""
+        return None if self.mixing is None else digest(np.rint(1000 * self.mixing).astype(int))
+
+    @property
+    def parts(self) -> tuple[Store, ...]:
+        """The stores that hold its rows, of which a Pool has several."""
+        return (self,)
+
+    @cached_property
+    def part_of_trial(self) -> np.ndarray:
+        return np.zeros(len(self.trials), int)
+
+    def locate(self, rows: np.ndarray) -> tuple[Store, np.ndarray]:
+        """The part that holds these rows, and their numbers in it."""
+        return self, rows
 
     def read(self, first_row: int, n_rows: int) -> np.ndarray:
         """(n_rows, electrodes), past the memory map: a scan through that would leave the whole store resident."""
@@ -64,7 +94,7 @@ class Store:
         else:
             offset = first_row * width * self.rows.itemsize
             rows = np.fromfile(self.file, self.rows.dtype, n_rows * width, offset=offset).reshape(n_rows, width)
-        return rows if self.columns is None else rows[:, self.columns]
+        return rows if self.mixing is None else rows @ self.mixing.T
 
     def saved_to(self, file: Path) -> Store:
         self.rows.tofile(file)

@@ -88,6 +88,12 @@ class Windows:
         """(the store's trials,) of bool: those that have any of these windows."""
         return np.bincount(self.trial, minlength=len(self.store.trials)) > 0
 
+    @cached_property
+    def by_source(self) -> list[tuple[np.ndarray, Windows]]:
+        """For each of the store's parts that has any: the indices of its windows, and those windows."""
+        part = self.store.part_of_trial[self.trial]
+        return [(index, self[index]) for index in (np.flatnonzero(part == each) for each in np.unique(part))]
+
     def labelled(self) -> Windows:
         return self[self.label != UNLABELLED]
 
@@ -163,7 +169,7 @@ class Windows:
     def digest(self) -> str:
         """Identifies all that a stage can see of these windows."""
         codes = [self.store.codes[unit][self.trial] for unit in ("signal", "subject", "session", "stimulus")]
-        return digest(*codes, self.start, self.label, self.length, self.store.columns)
+        return digest(*codes, self.start, self.label, self.length, self.store.view)
 
 
 def _blocks(trials: pd.DataFrame, labels: np.ndarray) -> np.ndarray:

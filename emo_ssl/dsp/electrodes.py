@@ -26,6 +26,8 @@ _DECORATED = re.compile(
 _NUMBERED = re.compile(r"(?:e|ch|chan|channel|exg channel)?[\s._#-]*0*(\d+)")
 _HEAD_CENTRE = np.array([0.001, -0.016, -0.001])  # metres: of the sphere that best fits all the 10-05 sites
 
+REACH = 0.065  # metres, within which a site needs two real electrodes; that spans the gaps of a 10-20 cap
+MOST_NOISE_GAIN = 1.5  # splines stay below 1 between electrodes, and pass 2 beyond a cap's edge
 _SPLINE_CENTRE = (0.0, -0.017, 0.005)  # metres: of the sphere that best fits the montage's positions
 
 
@@ -121,6 +123,23 @@ def placed(names: Sequence[str], towards: np.ndarray) -> list[str]:
 def interpolation_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
     """(wanted, present): copies each electrode that is present, and fits spherical splines for the rest."""
     return _matrix(tuple(wanted), tuple(present))
+
+
+def cap_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
+    """As `interpolation_matrix`, with a row of zeros for each site that is out of the present electrodes' reach."""
+    matrix = np.equal.outer(np.array(wanted), np.array(present)).astype(float)
+    is_near = ~matrix.any(axis=1) & ((distances(wanted, present) <= REACH).sum(axis=1) >= 2)
+    if is_near.any():
+        splines = interpolation_matrix(wanted, present)[is_near]
+        matrix[is_near] = splines * (np.linalg.norm(splines, axis=1, keepdims=True) <= MOST_NOISE_GAIN)
+    return matrix
+
+
+def nearest_matrix(wanted: Sequence[str], present: Sequence[str]) -> np.ndarray:
+    """(wanted, present): copies each electrode that is present, and the nearest one for the rest."""
+    nearest = distances(wanted, present).argmin(axis=1)
+    columns = [present.index(name) if name in present else near for name, near in zip(wanted, nearest, strict=True)]
+    return np.eye(len(present))[columns]
 
 
 @lru_cache(maxsize=256)

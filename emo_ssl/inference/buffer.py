@@ -121,7 +121,7 @@ def as_windows(card: Card, trials: Sequence[np.ndarray]) -> Windows:
     length, n_rows = card.preprocessing.window_rows, np.array(list(map(len, trials)))
     table = {"subject": "", "session": "", "stimulus": "", "digest": "0", "n_rows": n_rows}
     records = pd.DataFrame(table | {"good": [[[0, n]] for n in n_rows]})
-    store = Store(np.vstack(trials), records, card.electrodes, card.preprocessing).as_cap(card.network_electrodes)
+    store = card.on_network_cap(Store(np.vstack(trials), records, card.electrodes, card.preprocessing))
     trial = np.repeat(np.arange(len(trials)), n_rows // length)
     start = np.concatenate([np.arange(0, n, length) for n in n_rows])
     return Windows(store, trial, start, np.full(len(trial), -1), length, np.arange(len(trials)))

@@ -1,7 +1,7 @@
 """All of a saved model but its weights."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -9,9 +9,11 @@ from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.design import class_counts
 from emo_ssl.data.passband import Bandwidth
 from emo_ssl.data.split import Split
+from emo_ssl.data.store import Store
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.preprocessing import Preprocessing
-from emo_ssl.methods.base import Method
+from emo_ssl.errors import UserError
+from emo_ssl.methods.base import Method, Stage, Training
 from emo_ssl.settings import Settings
 
 
@@ -28,7 +30,8 @@ class Card(Settings):
     alignment: Alignment
     electrodes: tuple[str, ...]  # those to record
     network_electrodes: tuple[str, ...]  # the same, unless the encoder came from another cap
-    classes: tuple[str, ...]
+    other_sites: Literal["splines", "nearest"] = "splines"  # how the network gets those that are not recorded
+    classes: tuple[str, ...]  # none for an encoder
     trial_s: float  # the median training trial: the stretch over which whole-trial steps were fitted
     longest_trial_s: float
     swing_microvolts: float | None  # the training signals' size; None if they were ready-made DE features
@@ -53,8 +56,12 @@ class Card(Settings):
         origin: dict[str, Any] | None = None,
     ) -> Self:
         store = split.train.store
-        seen = [split.train, split.validation, split.pretraining_windows()]
-        trials = store.trials.iloc[np.unique(np.concatenate([windows.trial for windows in seen]))]
+        trials = store.trials[split.train.trial_mask() | split.validation.trial_mask()]
+        seen, fitted = [split.train, split.validation], [each for each in method.stages() if isinstance(each, Training)]
+        seen += [split.pretraining_windows()] if any(stage.pretraining for stage in fitted) else []
+        seen += [split.adaptation_windows()] if any(stage.adapts for stage in fitted) else []
+        signatures = store.trials["signature"][np.any([windows.trial_mask() for windows in seen], axis=0)]
+        n_classes = (class_counts(split.train, "session") > 0).sum(axis=1) if task.classes else 1
         return cls(
             method=method,
             preprocessing=store.preprocessing,
@@ -66,11 +73,28 @@ class Card(Settings):
             trial_s=trials["seconds"].median(),
             longest_trial_s=trials["seconds"].max(),
             swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
-            trained_on=tuple(sorted({*seen_before, *trials["signature"]})),
-            session_classes=int(np.median((class_counts(split.train, "session") > 0).sum(axis=1))),
+            trained_on=tuple(sorted({*seen_before, *signatures})),
+            session_classes=int(np.median(n_classes)),
             bandwidth=None if store.holds_ready_made_de else Bandwidth.of(store.trials, store.preprocessing),
             origin=origin or {},
         )
+
+    @property
+    def is_encoder(self) -> bool:
+        return not self.classes
+
+    def require_classes(self) -> None:
+        if self.is_encoder:
+            raise UserError(
+                "This model is an encoder, so it has no classes. Ask for its embeddings, with --embeddings FILE.npy "
+                "or embeddings=True, or train a classifier on it: python -m emo_ssl.run encoder=MODEL."
+            )
+
+    def stages(self) -> list[Stage]:
+        return self.method.encoder_stages() if self.is_encoder else self.method.stages_with(self.alignment)
+
+    def on_network_cap(self, store: Store) -> Store:
+        return store.as_cap(self.network_electrodes, by_nearest=self.other_sites == "nearest")
 
     @property
     def takes_ready_made_de(self) -> bool:

@@ -45,6 +45,7 @@ class NewTrial:
     has_baseline: bool = False  # in its own recording
     baseline: "NewTrial | None" = None  # given apart
     paused_s: Callable[[float], float] = lambda offset_s: 0  # how long the recording had been paused by then
+    electrodes: tuple[str, ...] = ()  # those that `read` gives
 
     def as_baseline(self) -> dict[str, Any]:
         """The fields of another Trial that make this one its baseline."""
@@ -100,6 +101,7 @@ def resting_trials(baseline: Any, card: Card, reading: Reading) -> list[NewTrial
 class _Opener:
     def __init__(self, card: Card, reading: Reading, electrodes: Sequence[str] | None, kinds: list[TrialKind]) -> None:
         self.card, self.electrodes, self.kinds, self.sfreq = card, electrodes, kinds, reading.sfreq
+        self._takes_any_cap = card.is_encoder  # as in pretraining; a call's first recording sets it
         # Where arrays are given the rate is theirs, and a file beside them keeps its own.
         self.reading = reading if electrodes is None else reading.model_copy(update={"sfreq": None})
 
@@ -186,6 +188,9 @@ class _Opener:
 
     def _on_cap(self, recording: Recording) -> Recording:
         """Refuse another cap before any sample is read. A few absent electrodes are interpolated as bad ones are."""
+        if self._takes_any_cap and not {*self.card.electrodes} <= {*recording.electrodes}:
+            self.card = self.card.model_copy(update={"electrodes": tuple(recording.electrodes)})
+        self._takes_any_cap = False
         require_cap(self.card, recording.electrodes, recording.path)
         return recording
 
@@ -222,6 +227,7 @@ def _trial(
         marker=cells.get("marker", ""),
         has_baseline=baseline is not None,
         paused_s=paused_s,
+        electrodes=card.electrodes,
     )
 
 

@@ -25,7 +25,7 @@ from emo_ssl.storage import json_bytes, read_json, write_file
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 # Format 1's digests in trained_on are signatures without landmarks. Before format 3, each baseline had a module of its
-# own, and an encoder had no backbone apart.
+# own, an encoder had no backbone apart, and a site that was not recorded repeated the nearest electrode.
 FORMAT_VERSION = 3
 _MOVED_METHODS = r"^emo_ssl\.methods\.(de_linear|mlp|eegnet|dgcnn|dann|simclr)\.", "emo_ssl.methods.baselines."
 _MOVED_WEIGHTS = (
@@ -69,11 +69,14 @@ class Model:
         markers: the path of a table of the markers at which trials begin, as `data.markers`
         montage, channels, unit, sfreq: what the files do not say, or say wrongly, as the `data.` keys of these names
         """
+        if not embeddings:
+            self.card.require_classes()
         reading = reading_of(montage, channels, unit, sfreq)
         trials = trials_in(
             data, self.card, reading, electrodes=electrodes, baseline=baseline, annotations=annotations, markers=markers
         )
-        return score(self.card, self.network, trials, embeddings=embeddings)
+        card = self.card.model_copy(update={"electrodes": trials[0].electrodes or self.card.electrodes})
+        return score(card, self.network, trials, embeddings=embeddings)
 
     def calibrate(
         self,
@@ -95,6 +98,7 @@ class Model:
             and False keeps the shared read-out whatever they say.
         The other arguments are those of a call.
         """
+        self.card.require_classes()
         reading = reading_of(montage, channels, unit, sfreq)
         trials = trials_in(
             data, self.card, reading, electrodes=electrodes, baseline=baseline, annotations=annotations, markers=markers
@@ -133,8 +137,9 @@ class Model:
         try:
             if version < 3:
                 saved["method"][TARGET] = re.sub(*_MOVED_METHODS, saved["method"][TARGET])
+                saved["other_sites"] = "nearest"
             card = Card.model_validate(saved)
-            stages = card.method.stages_with(card.alignment)
+            stages = card.stages()
             stages = [stage.for_saved_weights() if isinstance(stage, Training) else stage for stage in stages]
             network = Network.untrained(stages, card.task)
             state = safetensors.load(weights)

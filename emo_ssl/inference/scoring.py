@@ -41,12 +41,14 @@ class Prediction:
     @property
     def probabilities(self) -> np.ndarray:
         """(windows, classes)"""
+        if "predicted" not in self.windows:
+            raise UserError("An encoder has no classes, and so no probabilities. Use .embeddings.")
         return self.windows.filter(regex="^p_").to_numpy()
 
 
 def windows_of(card: Card, trials: Sequence[NewTrial]) -> tuple[Windows, pd.Series, list[str]]:
     """The good windows, unaligned and on the network's cap; the good seconds of each trial that has any; and notes."""
-    windows = Windows.cut(_store_of(trials, card).as_cap(card.network_electrodes), np.zeros(len(trials)))
+    windows = Windows.cut(card.on_network_cap(_store_of(trials, card)), np.zeros(len(trials)))
     counted = losses(windows)
     usable = counted.query("lost < windows")
     if usable.empty:
@@ -85,8 +87,12 @@ def score(card: Card, network: Network, trials: Sequence[NewTrial], *, embedding
     start_s = [trial.start_s + offset_s + trial.paused_s(offset_s) for trial, offset_s in placed]
     table = given.iloc[inputs.trial].reset_index(drop=True).assign(start_s=np.round(start_s, 6))
     names = list(given) if marked else names  # the mean over a recording's different films would say nothing
-    table = table.join(probability_columns(probabilities, card.classes))
-    summary = by_trial(table, card.classes, names)
+    if card.is_encoder:
+        summary = table[names].drop_duplicates(ignore_index=True)
+        notes += windows.store.notes
+    else:
+        table = table.join(probability_columns(probabilities, card.classes))
+        summary = by_trial(table, card.classes, names)
     # Where windows overlap, each counts up to the start of the next.
     to_next_s = -table.groupby([*dict.fromkeys([*names, "trial"])])["start_s"].diff(-1)
     seconds = to_next_s.fillna(np.inf).clip(upper=card.preprocessing.window_s).round(5)

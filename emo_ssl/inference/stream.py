@@ -201,6 +201,7 @@ class Stream:
 
 def require_streamable(model: Model, updates_per_s: float, calibrate_s: float) -> None:
     card, settings = model.card, model.card.preprocessing
+    card.require_classes()
     if card.takes_ready_made_de:
         raise UserError("This model takes a dataset's ready-made DE features, which no stream gives. Train on signals.")
     if not 0.01 <= updates_per_s <= min(MOST_UPDATES_PER_S, settings.rate / 2):

@@ -90,6 +90,8 @@ class Training:
         if self.pretraining:
             sides = source or (split.pretraining_windows(), split.validation)
         train, validation = map(self._as_taken, sides)
+        if len(sides[0]) and not len(train):
+            raise UserError("it needs labels, and these data have none. Check data.target, or choose another method.")
         split.guard(train, validation, pretraining=self.pretraining)
         if self.tunes_on:
             spare = validation[:0] if split.validates_on_test else validation
@@ -103,7 +105,7 @@ class Training:
             seed,
             validation_sampler=self.validation_sampler,
             step_limits=(self.settings.min_steps, self.settings.max_steps),
-            target=split.test.without_labels() if self.adapts else None,
+            target=split.adaptation_windows() if self.adapts else None,
         )
 
     def loaders(
@@ -167,6 +169,17 @@ class Method(Component):
         if isinstance(last, Training) and issubclass(last.module, LinearClassifier):  # the read-out takes its place
             last = replace(last, settings=Fitting(epochs=0))
         return [*earlier, last, embedding, replace(self.readout([*earlier, last]), name="readout")]
+
+    def encoder_stages(self) -> list[Stage]:
+        """Its pretraining, then a stage without epochs that keeps the encoder as a model of its own."""
+        from emo_ssl.methods.modules import Embedder
+
+        first = self.stages()[0]
+        if not (isinstance(first, Training) and first.pretraining):
+            remedy = "Leave method.training out" if isinstance(self, PretrainedMethod) else "Try method=simclr"
+            raise UserError(f"{self.name()} does not pretrain an encoder here. {remedy}.")
+        keep = Training(name="embed", module=Embedder, settings=Fitting(epochs=0), sampler=first.sampler, labels="none")
+        return [first, keep.without_epochs()]
 
     def readout(self, earlier: Sequence[Stage]) -> Training:
         """The linear model on what the `earlier` stages make of a window."""

@@ -25,13 +25,15 @@ class Standardize(nn.Module):
         self.register_buffer("std", torch.ones(tuple(shape)))
 
     def fit(self, batches: Iterable[Tensor]) -> None:
+        """NaN marks a masked site. It counts for nothing, and the 0 that stands for it in training stays 0."""
         pooled = [0, *(axis + 1 for axis, size in enumerate(self.mean.shape) if size == 1)]
-        count, sums = 0, torch.zeros(2, *self.mean.shape, dtype=torch.float64)
+        count, sums = 0, torch.zeros(3, *self.mean.shape, dtype=torch.float64)
         for batch in batches:
             x = batch.cpu().double()
             count += x.numel() // self.mean.numel()
-            sums += torch.cat([x.sum(pooled, keepdim=True), x.square().sum(pooled, keepdim=True)])
-        mean, mean_square = sums / count
+            sums += torch.cat([values.nansum(pooled, keepdim=True) for values in (x, x.square(), x.isnan())])
+        mean, mean_square = sums[:2] / (count - sums[2]).clamp(min=1)
+        mean = torch.where(sums[2] > 0, 0, mean)
         std = (mean_square - mean**2).clamp(min=0).sqrt()
         self.mean.copy_(mean.float())
         self.std.copy_(torch.where(std > 1e-5, std, 1).float())  # a flat input stays flat

@@ -277,6 +277,28 @@ class FineTuning(EncoderClassifier):
         self.head = mlp([encoder.n_features, *hidden, len(task.classes)], dropout)
 
 
+class Embedder(Classifier):
+    """A pretrained encoder alone, with any layers that are kept together with it. It has no classes."""
+
+    def __init__(self, task: Task, previous: nn.Module, settings: Fitting) -> None:
+        super().__init__(task, previous, settings)
+        self.kept = around_encoder(previous)
+        self._path = next(name for name, part in self.named_modules() if part is encoder_of(previous))
+
+    @property
+    def encoder(self) -> nn.Module:
+        return self.get_submodule(self._path)
+
+    def calibrate(self, train: Windows) -> None:
+        """The pretraining's input scaling stays."""
+
+    def embed(self, x: Tensor) -> Tensor:
+        return self.encoder(x).flatten(1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.embed(x)[:, :0]
+
+
 class Transform(nn.Module, ABC):
     """Maps windows to features. All that `fit` learns lies in buffers, so that a saved model holds it."""
 
@@ -315,10 +337,19 @@ def encoder_of(module: nn.Module) -> nn.Module:
     return encoder
 
 
+def around_encoder(module: nn.Module) -> nn.Module:
+    """The encoder, with any layers that are kept together with it."""
+    return next(child for child in module.children() if encoder_of(module) in child.modules())
+
+
 def fit_scaling(module: nn.Module, train: Windows) -> None:
     for layer in module.modules():
         if isinstance(layer, Standardize):
-            layer.fit(batch.x for batch in Loader(train))
+            layer.fit(map(_with_nan_where_masked, Loader(train)))
+
+
+def _with_nan_where_masked(batch: Batch) -> Tensor:
+    return batch.x if batch.present is None else batch.x.masked_fill(~batch.present[:, None], torch.nan)
 
 
 def accuracy(scores: Tensor, label: Tensor) -> Tensor:

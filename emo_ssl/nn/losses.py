@@ -78,7 +78,8 @@ class InfoNCE(nn.Module):
 def masked_mse(rebuilt: Tensor, clean: Tensor, mask: Tensor) -> Tensor:
     """MBRM: the mean over (batch, rows, samples) windows of each one's mean squared error where `mask` is True."""
     error = (rebuilt.float() - clean).masked_fill(~mask, 0).square()
-    return (error.mean(dim=(1, 2)) / mask.float().mean(dim=(1, 2))).mean()
+    share = mask.float().mean(dim=(1, 2))  # 0 if all that was drawn is missing from the cap
+    return (error.mean(dim=(1, 2)) / share.clamp(min=1e-12)).sum() / (share > 0).sum().clamp(min=1)
 
 
 class RegionPrototypes(nn.Module):
@@ -94,18 +95,23 @@ class RegionPrototypes(nn.Module):
         self.register_buffer("prototypes", torch.zeros(n_regions, n_features))
         self.register_buffer("unsaturated_steps", torch.tensor(0))
 
-    def forward(self, projected: Tensor) -> dict[str, Tensor]:
-        """The loss, "brpc", and how often the nearest prototype is the right one, for (views, regions, features)."""
+    def forward(self, projected: Tensor, present: Tensor | None = None) -> dict[str, Tensor]:
+        """The loss, "brpc", and how often the nearest prototype is the right one, for (views, regions, features).
+
+        present: (regions,) False for those that had no electrode, which then count for nothing
+        """
         with torch.autocast(projected.device.type, enabled=False):
             z = F.normalize(projected.flatten(0, 1).float(), dim=1)  # (vectors, features)
+            weight = z.new_ones(len(z)) if present is None else present.float().repeat(len(projected))
             if self.training:
-                self._update(z.detach())
+                self._update(z.detach(), weight)
             similarity = self._similarity(z)
             own = self._assign(similarity)
-            accuracy = (similarity.argmax(dim=1) == own).float().mean()
+            accuracy = (similarity.argmax(dim=1) == own).float() @ weight / weight.sum()
             if self.training:
                 self.unsaturated_steps.add_(accuracy < SATURATED)
-            return {"brpc": F.cross_entropy(similarity / self.temperature, own), "prototype_accuracy": accuracy}
+            losses = F.cross_entropy(similarity / self.temperature, own, reduction="none")
+            return {"brpc": losses @ weight / weight.sum(), "prototype_accuracy": accuracy}
 
     def _similarity(self, z: Tensor) -> Tensor:
         """(vectors, prototypes) cosines"""
@@ -120,12 +126,13 @@ class RegionPrototypes(nn.Module):
         prototype = torch.arange(len(self.prototypes), device=similarity.device)
         return (prototype[:, None] == self._assign(similarity)).float()
 
-    def _update(self, z: Tensor) -> None:
+    def _update(self, z: Tensor, weight: Tensor) -> None:
         # The column of ones counts the members, so that one all-reduce carries sums and counts.
-        totals = self._members(self._similarity(z)) @ F.pad(z, (0, 1), value=1)
+        totals = self._members(self._similarity(z)) * weight @ F.pad(z, (0, 1), value=1)
         if distributed.is_available() and distributed.is_initialized():
             distributed.all_reduce(totals)
-        self.prototypes.lerp_(totals[:, :-1] / totals[:, -1:], 1 - self.momentum)
+        sums, counts = totals[:, :-1], totals[:, -1:]
+        self.prototypes.lerp_(torch.where(counts > 0, sums / counts, self.prototypes), 1 - self.momentum)
 
 
 class KMeansPrototypes(RegionPrototypes):

@@ -23,15 +23,24 @@ _AUTO_CHOICES = {
 def show_plan(header: Mapping[str, Any]) -> None:
     data = header["data"]
     say("{method} on {dataset_name}, {protocol}, budget={budget}, on {device}".format_map(header), style="bold")
-    say(
-        f"{data['subjects']} subjects, {data['trials']} trials, {data['windows']:,} windows, "
-        f"{len(data['electrodes'])} electrodes; classes: {', '.join(header['classes'])}"
-    )
+    sources, encoder_only = header["sources"], header["config"]["encoder_only"]
+    if not encoder_only:
+        say(f"{_size(data)}, {len(data['electrodes'])} electrodes; classes: {', '.join(header['classes'])}")
+        if data["unlabelled"]["windows"]:
+            say(f"Without labels: {_size(data['unlabelled'])}")
+    for name, source in sources.items():
+        say(f"Pretraining on {name}: {_size(source)}, {source['unlabelled']['windows']:,} of them unlabelled")
+        for note in () if encoder_only else source["notes"]:
+            say(f"Note: {name}: {note}", style="yellow")
     if header["config"]["protocol"][TARGET].endswith(".Auto"):
         say(f"protocol=auto holds out {_AUTO_CHOICES[header['protocol']]}.")
     for note in data["notes"]:
         say(f"Note: {note}", style="yellow")
     _show_leaks(header)
+
+
+def _size(counts: Mapping[str, int]) -> str:
+    return "{subjects} subjects, {trials} trials, {windows:,} windows".format_map(counts)
 
 
 def show_results(results: Mapping[str, Any], folder: Path) -> None:

@@ -30,14 +30,14 @@ OmegaConf.register_new_resolver("budget", _for_budget, replace=True)
 OmegaConf.register_new_resolver("if", lambda condition, then, otherwise: then if condition else otherwise, replace=True)
 
 
-def compose_experiment(*overrides: str) -> Experiment:
+def compose_experiment(*overrides: str, config_name: str = "config") -> Experiment:
     """The experiment that these command-line arguments describe."""
-    return to_experiment(compose_config(*overrides), overrides)
+    return to_experiment(compose_config(*overrides, config_name=config_name), overrides)
 
 
-def compose_config(*overrides: str, with_hydra: bool = False) -> DictConfig:
+def compose_config(*overrides: str, with_hydra: bool = False, config_name: str = "config") -> DictConfig:
     with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
-        return hydra.compose("config", list(map(quote_text, overrides)), return_hydra_config=with_hydra)
+        return hydra.compose(config_name, list(map(quote_text, overrides)), return_hydra_config=with_hydra)
 
 
 def to_experiment(config: DictConfig, overrides: Sequence[str]) -> Experiment:

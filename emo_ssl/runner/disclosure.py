@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from emo_ssl import __version__
+from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.design import file_gives_label, stimulus_predicts_label
+from emo_ssl.data.windows import Windows
+from emo_ssl.inference.card import Card
 from emo_ssl.methods.base import Training, Transformation
 from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.runner.experiment import Experiment
@@ -37,14 +40,14 @@ def describe(experiment: Experiment, plans: Sequence[Plan]) -> dict[str, Any]:
         "label_rule": data.dataset.label_rule,
         "data": {
             "fingerprint": data.store.fingerprint,
-            "subjects": len(np.unique(windows.code("subject"))),
-            "trials": len(np.unique(windows.trial)),
-            "windows": len(windows),
+            **_counts(windows),
+            "unlabelled": _counts(data.dataset.unlabelled),
             "electrodes": list(data.dataset.task.electrodes),
             "preprocessing": plain(data.store.preprocessing),
             "bad_data": data.dataset.bad_data,
             "notes": list(data.dataset.notes),
         },
+        "sources": {name: _describe_source(source) for name, source in data.sources.items()},
         "versions": {"emo_ssl": __version__, "python": python_version()} | {name: version(name) for name in _PACKAGES},
         "config": experiment.config(),
     }
@@ -61,16 +64,34 @@ def _either(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     return {key: graver(first[key], second[key]) for key in first}
 
 
+def _counts(windows: Windows) -> dict[str, int]:
+    n_subjects, n_trials = (len(np.unique(codes)) for codes in (windows.code("subject"), windows.trial))
+    return {"subjects": n_subjects, "trials": n_trials, "windows": len(windows)}
+
+
+def _describe_source(source: Dataset) -> dict[str, Any]:
+    return {
+        "fingerprint": source.windows.store.fingerprint,
+        **_counts(source.all_windows),
+        "unlabelled": _counts(source.unlabelled),
+        "notes": list(source.notes),
+    }
+
+
 def disclose(plan: Plan) -> dict[str, Any]:
     experiment, data, windows = plan.experiment, plan.data, plan.data.dataset.windows
     splits = (fold.full_split for fold in data.folds)
     pretraining = [stage for stage in plan.stages if isinstance(stage, Training) and stage.pretraining]
     pretraining = [stage for stage in pretraining if stage.settings.epochs]
-    pretrained_on = data.source.train if data.source else windows
-    through_stimuli = any(stage.aligns_stimuli for stage in pretraining) and stimulus_predicts_label(pretrained_on)
-    directly = data.saved is not None or any(stage.labels != "none" for stage in pretraining)
-    # An inherited encoder is not pretrained, and another dataset's stimuli say nothing of this one's labels.
-    sees_every_label = len(data.inherited) > 0 or (through_stimuli and not data.source and not data.saved)
+    pretrained_on = [each.windows for each in data.sources.values() or [data.dataset] if each.windows]
+    through_stimuli = any(stage.aligns_stimuli for stage in pretraining)
+    through_stimuli = through_stimuli and any(map(stimulus_predicts_label, pretrained_on))
+    directly = bool(pretrained_on) and any(stage.labels != "none" for stage in pretraining)
+    # Another dataset's stimuli say nothing of this one's labels.
+    sees_every_label = through_stimuli and not data.sources
+    if data.saved:
+        directly, through_stimuli = _labels_behind(data.saved.card, data.inherited, windows)
+        sees_every_label = len(data.inherited) > 0 and (directly or through_stimuli)
 
     protocol = data.splits.protocol
     leaks = protocol.leaks()
@@ -110,10 +131,19 @@ def disclose(plan: Plan) -> dict[str, Any]:
             for split in splits
             for trained in (split.train, data.inherited)
         ),
-        "stimulus_fixes_label": stimulus_predicts_label(windows),
+        "stimulus_fixes_label": len(windows) > 0 and stimulus_predicts_label(windows),
         "synthetic": isinstance(experiment.data, Synthetic),
         "partial": len({fold.index for fold in data.folds}) < len(data.splits),
     }
+
+
+def _labels_behind(saved: Card, seen: Windows, windows: Windows) -> tuple[bool, bool]:
+    """Whether a saved model has seen labels directly, and through stimuli, even if its own run knew of none."""
+    if not saved.is_encoder:
+        return True, False
+    stage, told = saved.stages()[0], saved.origin.get("pretraining_labels")
+    by_stimulus = isinstance(stage, Training) and stage.aligns_stimuli and len(seen) > 0
+    return told == "directly", told == "through_stimuli" or (by_stimulus and stimulus_predicts_label(windows))
 
 
 def _external_weights(plan: Plan) -> str | None:

@@ -13,14 +13,16 @@ from emo_ssl.console import duration, progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import save_results
+from emo_ssl.inference.model import Model
 from emo_ssl.reporting.terminal import show_plan, show_results
 from emo_ssl.runner import trackers
+from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.forecast import cpu_seconds
 from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run
 from emo_ssl.runner.launchers.base import Launcher, Needs, Serial
-from emo_ssl.runner.output import FoldResult, claim
+from emo_ssl.runner.output import FoldFiles, FoldResult, claim
 from emo_ssl.training.callbacks import sigterm_as_interrupt
 
 Results = dict[str, Any]  # what results.json holds
@@ -32,6 +34,14 @@ def run_experiment(experiment: Experiment) -> Results:
     if isinstance(outcome, UserError):
         raise outcome
     return outcome
+
+
+def pretrain_encoder(*overrides: str) -> Model:
+    """Do what `python -m emo_ssl.pretrain` does with these arguments, and return the first seed's encoder."""
+    experiment = compose_experiment(*overrides, config_name="pretrain")
+    run_experiment(experiment)
+    model = FoldFiles(experiment.output_folder, f"seed{experiment.seeds[0]}_fold0", "").model
+    return Model.load(model, experiment.accelerator)
 
 
 def run_experiments(experiments: Sequence[Experiment]) -> Iterator[Results | UserError]:
@@ -123,6 +133,8 @@ class _Launch:
         if metrics:
             trackers.log_summary(run.experiment, results, folder)
             show_results(results, folder)
+        elif run.experiment.encoder_only:
+            say(f"Encoder: {folder}\nFine-tune it with method={header['method']} encoder={folder}")
         else:
             say(f"There is no test set, and so no score. Model: {folder}")
         return results

@@ -17,7 +17,7 @@ from emo_ssl.methods.pretrained import BRAINDECODE, with_its_input
 from emo_ssl.readers.base import Reader
 from emo_ssl.runner.launchers.base import Launcher, Serial
 from emo_ssl.runner.search_space import Search
-from emo_ssl.settings import INCIDENTAL, TARGET, Settings, explain_invalid, plain
+from emo_ssl.settings import INCIDENTAL, TARGET, Settings, Share, explain_invalid, plain
 from emo_ssl.training.settings import TrainerSettings
 
 Budget = Literal["paper", "quick", "smoke"]
@@ -41,6 +41,9 @@ class Experiment(TrainerSettings):
     method: Method
     data: Reader
     source: Reader | None = None  # the dataset to pretrain on, under protocol=cross_dataset
+    sources: dict[str, Reader] = {}  # noqa: RUF012  # more of them, under names of the user's choice
+    source_balance: Share = 0.5
+    encoder_only: bool = False  # pretrain on `data` and any sources, and save the encoder
     preprocessing: Preprocessing
     protocol: Protocol
     search: Search = Search()
@@ -83,14 +86,18 @@ class Experiment(TrainerSettings):
     def _parts_fit_together(self) -> Self:
         if self.method.features not in ("either", self.preprocessing.features):
             raise ValueError(f"{self.method.name()} needs preprocessing.features={self.method.features}.")
-        if isinstance(self.protocol, CrossDataset) != (self.source is not None):
+        if {"data", "source"} & self.sources.keys():
+            raise ValueError("sources.data and sources.source would be mistaken for other keys. Choose another name.")
+        if self.encoder_only:
+            self._require_only_pretraining()
+        elif isinstance(self.protocol, CrossDataset) != bool(self.pretrains_on):
             raise ValueError(
                 "protocol=cross_dataset and a dataset to pretrain on go together, as in "
                 "protocol=cross_dataset data@source=dreamer source.root=~/DREAMER."
             )
         if self.alignment == "euclidean" and self.preprocessing.features == "de":
             raise ValueError(f"alignment=euclidean needs signals, but {self.method.name()} takes DE. Use zscore.")
-        if self.source and self.protocol.transductive:
+        if self.pretrains_on and self.protocol.transductive:
             raise ValueError("cross_dataset pretrains on the source alone. Set protocol.transductive=false.")
         if self.align_on and self.alignment == "none" and self.method.unadapted() == self.method:
             raise ValueError(f"align_on={self.align_on} needs a model that adapts. Add alignment=embedding.")
@@ -99,7 +106,7 @@ class Experiment(TrainerSettings):
                 f"align_on={self.align_on} would tell the model which test trials are of that class. "
                 "Add protocol.calibration_trials=1 or more, or train a final model with protocol=train_all."
             )
-        if self.encoder and (self.source or self.protocol.transductive):
+        if self.encoder and (self.pretrains_on or self.protocol.transductive):
             raise ValueError("encoder= takes the place of pretraining, so this protocol has nothing to pretrain.")
         for candidate in self.search.grid():
             try:
@@ -130,6 +137,29 @@ class Experiment(TrainerSettings):
         except ValidationError as error:
             raise UserError(explain_invalid(error)) from error
 
+    def _require_only_pretraining(self) -> None:
+        if not isinstance(self.protocol, TrainAll):
+            raise ValueError(
+                f"pretrain tests nothing, so {self.protocol.name()} has nothing to hold out. Set protocol=train_all, "
+                "and leave out those whom you will test on with data.exclude_subjects."
+            )
+        given = {
+            "encoder": self.encoder,
+            "label_fraction": self.label_fraction < 1,
+            "control": self.control != "none",
+            "alignment=embedding": self.alignment == "embedding",
+            "align_on": self.align_on,
+            "search": self.search.parts,
+        }
+        for key in filter(given.get, given):
+            raise ValueError(f"pretrain trains no classifier, so {key} does not apply. Give it to the later run.")
+
+    @property
+    def pretrains_on(self) -> dict[str, Reader]:
+        """The datasets that are not tested on, by their keys' names."""
+        named = {"data": self.data if self.encoder_only else None, "source": self.source} | self.sources
+        return {name: reader for name, reader in named.items() if reader}
+
     @property
     def adapts(self) -> bool:
         return self.method.adapts_with(self.alignment)
@@ -150,7 +180,9 @@ class Experiment(TrainerSettings):
     @property
     def identity(self) -> str:
         """Equal for runs that compute the same thing from the same place."""
-        unused = {key for key in ("trainer", "callbacks") if not getattr(self, key)}  # as in runs from before them
+        # As in runs from before these keys.
+        unused = {key for key in ("trainer", "callbacks", "sources", "encoder_only") if not getattr(self, key)}
+        unused |= set() if len(self.pretrains_on) > 1 else {"source_balance"}
         return digest({key: value for key, value in self if key not in INCIDENTAL | unused})
 
     @property

@@ -4,7 +4,7 @@ Both carry settings only. Whichever process runs one opens the data itself.
 """
 
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 from uuid import UUID, uuid4
@@ -22,6 +22,7 @@ from emo_ssl.inference.card import Card
 from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Training
+from emo_ssl.methods.modules import Embedder
 from emo_ssl.runner.calibrated_test import calibrated_predictions
 from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.disclosure import describe
@@ -137,9 +138,10 @@ class FoldJob:
         return result
 
     def _save_model(self, plan: Plan, fold: Fold, trained: TrainedFold, origin: dict[str, Any]) -> None:
+        task = plan.data.dataset.task
         card = Card.of(
             plan.experiment.method,
-            plan.data.dataset.task,
+            replace(task, classes=()) if plan.experiment.encoder_only else task,
             fold.full_split,
             alignment=plan.experiment.alignment,
             align_on=plan.experiment.align_on,
@@ -150,7 +152,8 @@ class FoldJob:
         model = Model(card, trained.network)
         model.save(self.files.model)
         write_json(self.files.model / HISTORY, trained.history)
-        save_inspection(self.files.inspection, model, trained.inputs, embed=fold.index == plan.folds[0].index)
+        if not card.is_encoder:
+            save_inspection(self.files.inspection, model, trained.inputs, embed=fold.index == plan.folds[0].index)
 
     def _origin(self, header: dict[str, Any]) -> dict[str, Any]:
         flat = {key: value for key, value in header.items() if not isinstance(value, dict)}
@@ -185,6 +188,8 @@ def open_run(run: Run) -> OpenRun:
 
 
 def _predictions(plan: Plan, fold: Fold, trained: TrainedFold, device: torch.device) -> pd.DataFrame:
+    if plan.experiment.encoder_only:
+        return pd.DataFrame()
     if plan.experiment.calibrates:
         return calibrated_predictions(plan, fold, trained.network, device)
     test, classes = trained.inputs.test, plan.data.dataset.task.classes
@@ -201,7 +206,12 @@ def _record(fold: Fold, classes: tuple[str, ...]) -> dict[str, Any]:
     split = fold.split
     sizes = {side: len(getattr(split, side).labelled()) for side in ("train", "validation", "test")}
     record = {"seed": fold.seed, "fold": fold.index, "labelled_windows": sizes}
-    return record | training_majorities(split, classes)
+    if split.unlabelled is not None:
+        record["unlabelled_windows"] = {
+            "train": len(split.unlabelled),
+            "held_out": len(split.unlabelled_held_out or ()),
+        }
+    return record | (training_majorities(split, classes) if sizes["train"] else {})
 
 
 def _selection(trained: TrainedFold, searched: dict[str, Any]) -> dict[str, Any]:
@@ -210,6 +220,6 @@ def _selection(trained: TrainedFold, searched: dict[str, Any]) -> dict[str, Any]
     if own or searched:  # a model that tunes itself is refitted on the validation side too
         return own | searched | {"chosen": own.get("chosen", {}) | searched.get("chosen", {})}
     windows = trained.inputs.validation.labelled()
-    if trained.inputs.validates_on_test or not len(windows):
+    if trained.inputs.validates_on_test or not len(windows) or isinstance(trained.network.classifier, Embedder):
         return {"validation_accuracy": None}
     return {"validation_accuracy": float((trained.network.probabilities(windows).argmax(1) == windows.label).mean())}

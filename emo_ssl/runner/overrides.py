@@ -18,7 +18,7 @@ from emo_ssl.errors import UserError, did_you_mean
 MOST_RUNS = 1000  # in a sweep or a study
 
 _OVERRIDE = re.compile(r"([+~]{0,2}\w[\w.@/-]*)=(.+)", re.DOTALL)
-_PATH_KEY = re.compile(r"\+{0,2}(\w+\.(?:root|markers|ratings)|\w+_dir|encoder|backbone\.pretrained)")
+_PATH_KEY = re.compile(r"\+{0,2}([\w.]+\.(?:root|markers|ratings)|\w+_dir|encoder|backbone\.pretrained)")
 # One value of a list or a sweep. Commas within quotes, parentheses and braces belong to it.
 _ITEM = re.compile(r"""\s*('[^']*'|"[^"]*"|(?:\([^)]*\)|\{[^}]*\}|[^,\[\]])+)""")
 

@@ -28,7 +28,8 @@ from emo_ssl.training.transfer import inherit, require_unseen, stages_from
 
 class Plan:
     def __init__(self, experiment: Experiment, data: RunData | None = None) -> None:
-        self.experiment, self.stages = experiment, experiment.method.stages_with(experiment.alignment)
+        self.experiment, method = experiment, experiment.method
+        self.stages = method.encoder_stages() if experiment.encoder_only else method.stages_with(experiment.alignment)
         self.stages = [stage.without_epochs() if _is_skipped(stage) else stage for stage in self.stages]
         self.data = data = data or RunData(experiment)
         self.folds = data.folds
@@ -108,7 +109,7 @@ def _is_skipped(stage: Stage) -> TypeGuard[Training]:
 def _require_pretraining(experiment: Experiment, stages: list[Stage]) -> None:
     """Refuse settings that would do nothing without one."""
     pretrains = any(isinstance(stage, Training) and stage.pretraining for stage in stages)
-    if (experiment.source or experiment.protocol.transductive) and not pretrains:
+    if (experiment.pretrains_on or experiment.protocol.transductive) and not pretrains:
         raise UserError(
             f"This protocol changes what pretraining sees, but {experiment.method.name()} does not pretrain here."
         )
@@ -122,6 +123,6 @@ def _require_pretraining(experiment: Experiment, stages: list[Stage]) -> None:
 def _rehearse(stages: list[Stage], data: RunData) -> None:
     """One window through untrained modules, so that settings which do not fit the data fail before any training."""
     network = Network.untrained(stages, data.dataset.task)
-    network.probabilities(network.inputs(data.dataset.windows[:1]))
+    network.probabilities(network.inputs((data.dataset.windows or data.dataset.unlabelled)[:1]))
     if data.saved:
         inherit(stages[0].build(data.dataset.task), data.saved, data.dataset.task)

@@ -71,7 +71,7 @@ class _StoresByPath(cloudpickle.Pickler):
         self.folder = folder
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Store) and value.file is None:
+        if type(value) is Store and value.file is None:
             return value.saved_to(self.folder / f"{id(value)}.float32").__reduce__()
         return super().reducer_override(value)
 

@@ -17,7 +17,7 @@ from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.methods.base import BackboneMethod, Method, PretrainedMethod, Stage, Training
-from emo_ssl.methods.modules import encoder_of
+from emo_ssl.methods.modules import around_encoder, encoder_of
 
 # What any stretch of a file gives away, and the columns that name it.
 _PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "session": ["subject", "session"]}
@@ -94,9 +94,9 @@ def _seen_before(store: Store, trial: int, unit: str) -> UserError:
 def inherit(module: nn.Module, saved: Model, task: Task) -> None:
     """Copy the saved encoder into `module`. A method that does not pretrain gives all but what names the classes."""
     network = saved.network
-    if isinstance(saved.card.method, PretrainedMethod):
+    if saved.card.is_encoder or isinstance(saved.card.method, PretrainedMethod):
         donor = next(part for part in network.modules() if hasattr(part, "encoder"))
-        ours, theirs = _around_encoder(module), _around_encoder(donor)
+        ours, theirs = around_encoder(module), around_encoder(donor)
         if type(ours) is not type(theirs):
             ours, theirs = encoder_of(module), encoder_of(donor)
         weights = theirs.state_dict()
@@ -108,11 +108,6 @@ def inherit(module: nn.Module, saved: Model, task: Task) -> None:
         ours.load_state_dict(weights)
     except RuntimeError as error:
         raise _mismatch(saved) from error
-
-
-def _around_encoder(module: nn.Module) -> nn.Module:
-    """The encoder, with any layers that are kept together with it."""
-    return next(child for child in module.children() if encoder_of(module) in child.modules())
 
 
 def _class_layers(saved: Model, task: Task) -> set[str]:

@@ -12,7 +12,8 @@ from tests.designs import design
 def test_values_are_each_windows_rows_with_time_last(shape, columns):
     windows, rng = design(), np.random.default_rng(0)
     rows = rng.standard_normal((len(windows.store.rows), 3), np.float32)
-    windows = replace(windows, store=replace(windows.store, rows=rows, columns=columns))
+    mixing = None if columns is None else np.eye(rows.shape[1], dtype=np.float32)[columns]
+    windows = replace(windows, store=replace(windows.store, rows=rows, mixing=mixing))
     index = rng.integers(len(windows), size=shape)
     expected = rows[windows.first_row[index][..., None] + np.arange(windows.length)].swapaxes(-1, -2)
     np.testing.assert_array_equal(

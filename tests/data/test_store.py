@@ -83,11 +83,6 @@ def test_seeds_features_keep_their_electrodes_seconds_and_bands(tmp_path):
     assert windows.table()["start_s"][sixth_clip].tolist() == [0, 1, 2]
 
 
-def test_another_cap_takes_electrodes_by_name_or_else_by_nearness(tmp_path):
-    store = open_store(Synthetic(n_subjects=1, n_stimuli=2, cap=("Fz", "O1", "T8")), Preprocessing(), tmp_path)
-    np.testing.assert_array_equal(store.as_cap(["T8", "PO3", "Fz"]).read(5, 9), store.rows[5:14, [2, 1, 0]])
-
-
 def test_the_table_records_what_ica_removed(tmp_path):
     store = open_store(Synthetic(n_subjects=1, n_stimuli=2, seconds=30, cap="deap"), Preprocessing(ica=True), tmp_path)
     assert store.trials["removed"].tolist() == [["eye"], ["eye"]]  # synthetic subjects blink

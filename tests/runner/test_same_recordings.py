@@ -182,7 +182,7 @@ def test_a_source_must_not_hold_the_tested_recordings(experiment, on, table, fol
     for source in (rows(1, 14, name=as_fif(folder)), rows(8, 8)):
         with pytest.raises(UserError, match=r"share recordings: .*, trial 1 of the source and s1_0.edf, trial 1"):
             plan(source)
-    assert len(plan(rows(subjects=[6, 7, 8])).source.train)
+    assert len(plan(rows(subjects=[6, 7, 8])).data.source.train)
 
 
 def test_the_guard_compares_two_stores(experiment, on, folder):

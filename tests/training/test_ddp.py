@@ -131,11 +131,12 @@ def test_a_plain_trainer_deals_whole_groups_to_its_ranks(experiment, tmp_path, m
 
 
 def test_a_store_travels_as_its_path(experiment):
-    store = Plan(experiment("method=gscl")).data.store.as_cap(["O1", "F3"])
+    whole = Plan(experiment("method=gscl")).data.store
+    store = whole.as_cap(["O1", "F3"])
     pickled = pickle.dumps(store)
     copy = pickle.loads(pickled)
     assert len(pickled) < store.rows.nbytes / 20
-    np.testing.assert_array_equal(copy.rows[:, copy.columns], store.read(0, len(store.rows)))
+    np.testing.assert_array_equal(copy.read(0, len(copy.rows)), whole.rows[:, [6, 2]])
 
 
 @pytest.mark.parametrize(

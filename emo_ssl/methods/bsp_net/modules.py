@@ -61,13 +61,18 @@ class BSPNetPretraining(Objective):
         inputs = [clean.masked_fill(mask, 0)[n_reused:]] if settings.mbrm_weight else []
         features = network.weighted_map(torch.cat([*inputs, *views.x] if settings.brpc_weight else inputs))
 
+        regions_present = None
+        if batch.present is not None:  # a site that the source lacks is neither rebuilt nor drawn to a prototype
+            rows = batch.present[network.regions.order, None]
+            mask, regions_present = mask & rows, (network.regions.membership * rows).any(dim=0)
         values, loss = {}, clean.new_zeros(())
         if settings.mbrm_weight:
             rebuilt = self.decoder(features[: len(clean)]).roll(n_reused, dims=0)
             values["mbrm"] = masked_mse(rebuilt, clean, mask)
             loss = loss + settings.mbrm_weight * values["mbrm"]
         if settings.brpc_weight:
-            values |= self.contrast(self.projector(network.region_summaries(features)[-2 * len(clean) :]))
+            summaries = network.region_summaries(features)[-2 * len(clean) :]
+            values |= self.contrast(self.projector(summaries), regions_present)
             loss = loss + settings.brpc_weight * values["brpc"]
         return {"loss": loss} | values
 

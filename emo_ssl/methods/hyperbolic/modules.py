@@ -64,7 +64,8 @@ class HyperbolicPretraining(StageModule):
         self.settings = settings
         self.cnn = StratifiedCNN(task, encoder, settings)
         self.contrast = InfoNCE(choose_geometry(settings), settings.temperature)
-        if settings.label_weight:
+        self.uses_labels = bool(settings.label_weight and task.classes)
+        if self.uses_labels:
             self.head = nn.Sequential(
                 nn.Linear(self.cnn.n_features, settings.head_width),
                 nn.ReLU(inplace=True),
@@ -80,7 +81,7 @@ class HyperbolicPretraining(StageModule):
         features = self.cnn(batch.x)
         contrastive, partner_is_nearest = self.contrast(features)
         values = {"loss": contrastive, "contrastive_loss": contrastive, "partner_accuracy": partner_is_nearest}
-        if self.settings.label_weight:
+        if self.uses_labels:
             logits, label = self.head(features.flatten(0, 1)).float(), batch.label.flatten()
             total = F.cross_entropy(logits, label, ignore_index=UNLABELLED, reduction="sum")
             values["label_loss"] = total / (label != UNLABELLED).sum().clamp(min=1)
