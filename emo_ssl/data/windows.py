@@ -95,7 +95,8 @@ class Windows:
         return [(index, self[index]) for index in (np.flatnonzero(part == each) for each in np.unique(part))]
 
     def labelled(self) -> Windows:
-        return self[self.label != UNLABELLED]
+        is_labelled = self.label != UNLABELLED
+        return self if is_labelled.all() else self[is_labelled]  # its features may be gigabytes
 
     def without_labels(self) -> Windows:
         return replace(self, label=np.full_like(self.label, UNLABELLED))
