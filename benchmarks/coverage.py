@@ -77,7 +77,7 @@ def random_runs(windows, protocol, unit, seed):
 
 
 def de_linear(x, label, trained):
-    """de_linear's logits for all folds at once.
+    """de_linear's logits at c=1, for all folds at once.
 
     x: (windows, features); label: (windows,); trained: (folds, windows) mask -> (classes, folds, windows)
     """
