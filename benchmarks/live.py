@@ -11,7 +11,7 @@ from benchmarks.timing import now
 from emo_ssl import Stream
 from emo_ssl.dsp import caps
 
-LINEAR = ("de_linear",)
+LINEAR = ("de_linear", "riemann", "auto")
 N_UPDATES = {"quick": 300, "paper": 200}
 FILL_S = 34  # the longest buffer, which is that of ICA
 
