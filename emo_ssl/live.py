@@ -48,8 +48,8 @@ def check_arguments(arguments: Namespace) -> None:
         raise UserError(f"--out {out} must end in .csv.")
     if out.exists():  # a live session cannot be repeated, so not even this command's own table is replaced
         raise UserError(f"{out} exists already. Move it, or choose another name with --out.")
-    if not arguments.speed >= 0 or not arguments.seconds > 0:
-        raise UserError("--speed must be 0 or more, and --seconds more than 0.")
+    if not 0 <= arguments.speed <= 1000 or not arguments.seconds > 0:
+        raise UserError("--speed must be from 0 to 1000, and --seconds more than 0.")
     if arguments.stream and not arguments.no_publish:
         arguments.publish = arguments.publish or f"emo_ssl-{arguments.stream}"
         if arguments.publish == arguments.stream:

@@ -14,6 +14,7 @@ from emo_ssl.data.quality import are_noisy
 from emo_ssl.data.store import Store
 from emo_ssl.data.windows import Windows
 from emo_ssl.dsp.electrodes import label, labels
+from emo_ssl.dsp.levels import swing
 from emo_ssl.dsp.screening import MOST_INTERPOLATED, Context, screen
 from emo_ssl.inference.card import Card
 from emo_ssl.inference.scoring import amplitude_problem
@@ -24,6 +25,7 @@ from emo_ssl.readers.formats.clock import stamped_clock, stamped_rate
 LEAD_S = 3  # before what is scored, for the filters to settle on
 SCALING_S, ICA_S = 10, 30  # at most so much stands in for the whole trial
 RATE_TOLERANCE = 0.1
+CORRUPT_MICROVOLTS = 1e15  # no wrong unit gives so much, and its square would overflow
 N_SPECTRA = 20  # the latest, by whose median the band is judged
 
 
@@ -69,7 +71,7 @@ class Buffer:
         if not start and not np.isclose(rate, self.sfreq, rtol=RATE_TOLERANCE):
             return Latest(problem=f"samples come at {rate:.0f} Hz, not {self.sfreq:g}: give the true rate (--sfreq)")
 
-        is_lost, names = ~np.isfinite(self.signal), [*self.card.electrodes, *self.spare]
+        is_lost, names = ~(abs(self.signal) < CORRUPT_MICROVOLTS), [*self.card.electrodes, *self.spare]
         is_missing = is_lost[:, -self.n_window :].sum(axis=1) > 0
         start = max(start, np.flatnonzero(is_lost[~is_missing].any(axis=0)).max(initial=-1) + 1)
         n_model = len(self.card.electrodes)
@@ -106,7 +108,9 @@ class Buffer:
         first, last = record["good"][-1] if record["good"] else (0, 0)
         if last < len(rows) or last - first < settings.window_rows:
             return Latest(None, listing(record["rejected"]) or "bad data", faults)
-        if problem := amplitude_problem(record["swing"], card):
+        # The record's swing is of a long trial's first seconds, and the newest window may have burst out since.
+        growth = swing(own[:, -self.n_window :], self.sfreq) / (swing(own, self.sfreq) or 1)
+        if problem := amplitude_problem(record["swing"], card) or amplitude_problem(record["swing"] * growth, card):
             return Latest(None, f"the signal {problem} (--unit)", faults)
         self.spectra.append(record["levels"])
         if card.bandwidth and (

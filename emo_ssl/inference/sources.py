@@ -18,6 +18,7 @@ from emo_ssl.readers.bids_files import open_recording
 from emo_ssl.readers.formats.xdf import lsl_channels
 
 SEARCHES = 5  # of a second each, for a stream at the start
+PACKET_S, UNPACED_S = 0.05, 5  # that a replay reads at a time
 STALLED_S = 1  # without a sample
 OPENING_S = 5
 BACKLOG_S = 60  # that LSL holds for a slow reader
@@ -34,7 +35,7 @@ def replay(model: Model, path: Path, speed: float = 1, **options: Any) -> Iterat
     require_cap(card, recording.electrodes, path)
     names = [name for name in recording.electrodes if name in card.electrodes or is_site(name)]
     stream, bad_spans = Stream(model, names, recording.sfreq, **options), recording.bad_spans()
-    step = max(1, round(recording.sfreq / stream.updates_per_s))
+    step = max(1, round(recording.sfreq * (PACKET_S if speed else UNPACED_S)))
 
     def updates() -> Iterator[Update]:
         began, start = time.monotonic(), 0

@@ -27,6 +27,7 @@ from emo_ssl.readers.units import microvolts_in
 
 UPDATES_PER_S = 4
 MOST_UPDATES_PER_S, LONGEST_CALIBRATION_S = 100, 3600
+_RESTART_S = 1  # stamps that go back by less only jitter
 _TOLERANCE_S = 0.05  # by which updates may miss a window's stride
 
 
@@ -138,9 +139,10 @@ class Stream:
     def _update(self, stamp: float) -> Update:
         assert self._first_stamp is not None
         time_s = float(stamp - self._first_stamp + 1 / self.sfreq)
-        if time_s <= self.last.time_s:  # a restarted sender's clock may begin anew
+        if time_s < self.last.time_s - _RESTART_S:  # a restarted sender's clock may begin anew
             self._first_stamp -= self.last.time_s + 1 / self.updates_per_s - time_s
             time_s = self.last.time_s + 1 / self.updates_per_s
+        time_s = max(time_s, self.last.time_s)
         latest = self._buffer.latest()
         update = Update(round(time_s, 6), stamp, problem=latest.problem, electrodes=latest.electrodes)
         if latest.window is None:

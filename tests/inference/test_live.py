@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emo_ssl import Stream, UserError
+from emo_ssl import Model, Stream, UserError
 from emo_ssl.inference import sources
 from tests.catalogue import METHODS
 from tests.inference.people import AS_ARRAYS, CAP, RATE, eeg, model, trained
@@ -83,6 +83,7 @@ TIMES = np.arange(HAPPY.shape[1]) / RATE
     ("samples", "stamps", "problem", "silent"),
     [
         (spoilt(slice(None), np.nan), TIMES, "dropout", range(17, 28)),
+        (spoilt(slice(None), 3e38), TIMES, "dropout", range(17, 28)),
         (spoilt(slice(None), 0), TIMES, "flat|bad electrodes", range(17, 28)),
         (HAPPY, TIMES + 0.5 * (TIMES >= 4), "dropout", range(17, 24)),
         (HAPPY, TIMES % 4 + 4 * (TIMES >= 8), "dropout", range(17, 24)),  # the sender's clock starts again
@@ -97,6 +98,15 @@ def test_data_that_cannot_be_trusted_give_no_prediction(samples, stamps, problem
     assert [n for n, update in enumerate(updates, 1) if not update.predicted] == [*range(1, 8), *silent]
     assert pd.Series([updates[n - 1].problem for n in silent]).str.contains(problem).all()
     assert (np.diff([update.time_s for update in updates]) > 0).all()
+
+
+def test_a_burst_is_seen_however_long_the_buffer():
+    long_trials = (shared := model()).card.model_copy(
+        update={"trial_s": 30, "preprocessing": shared.card.preprocessing.model_copy(update={"ica": True})}
+    )
+    burst = np.hstack([HAPPY, 200 * HAPPY[:, : 2 * RATE]])
+    (update,) = Stream(Model(long_trials, shared.network), CAP, RATE).push(burst, latest_only=True)
+    assert "times the amplitude" in update.problem and not update.predicted
 
 
 def test_late_packets_are_no_dropout():
