@@ -79,7 +79,7 @@ class Stream:
         self._first_stamp: float | None = None
         self.last = Update(0, 0)
 
-        stages = [stage for stage in card.method.stages_with(card.alignment) if isinstance(stage, Transformation)]
+        stages = [stage for stage in card.stages() if isinstance(stage, Transformation)]
         pairs = enumerate(zip(stages, model.network.transforms, strict=True))
         self._smoother = next((n for n, (stage, module) in pairs if stage.uses_whole_trial or module.smooths), None)
         self.connect(electrodes, sfreq, unit)

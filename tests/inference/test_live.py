@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import groupby
 from uuid import uuid4
 
@@ -214,7 +215,11 @@ def test_a_stalled_and_a_restarted_stream_are_survived(lsl, monkeypatch):
 def test_the_command_publishes_what_it_writes_and_ctrl_c_leaves_a_whole_table(lsl, tmp_path):
     name, out = f"eeg-{uuid4()}", tmp_path / "live.csv"
     command = [sys.executable, "-m", "emo_ssl.live", trained(), "--stream", name, "--out", out]
-    with lsl.player.PlayerLSL(raw_of(HAPPY), name=name), subprocess.Popen(command, stdout=subprocess.PIPE) as live:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a suite in the background ignores it
+    with (
+        lsl.player.PlayerLSL(raw_of(HAPPY), name=name),
+        subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c) as live,
+    ):
         try:
             (found,) = lsl.lsl.resolve_streams(120, name=f"emo_ssl-{name}")
             inlet = lsl.lsl.StreamInlet(found)
@@ -222,9 +227,10 @@ def test_the_command_publishes_what_it_writes_and_ctrl_c_leaves_a_whole_table(ls
             sent = until(samples, lambda sample: np.isfinite(sample).all())
             next(samples)
             assert inlet.get_sinfo().get_channel_names() == ["happy", "sad"]
-        finally:
             live.send_signal(signal.SIGINT)
-        assert b"good signal" in live.communicate()[0] and live.returncode == 0
+            assert b"good signal" in live.communicate(timeout=60)[0] and live.returncode == 0
+        finally:
+            live.kill()
     table = pd.read_csv(out)
     assert out.read_text().endswith("\n") and np.isclose(table["p_happy"], sent[0], atol=1e-6).any()
     assert table["predicted"].isna().equals(table["problem"].notna()) and table["predicted"].mode().item() == "happy"
