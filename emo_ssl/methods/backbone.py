@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import replace
 from inspect import signature
 from pkgutil import resolve_name
@@ -57,12 +58,47 @@ class Backbone(Settings):
             self.weights.load_into(encoder.backbone)
         return encoder
 
+    def require_whole_state(self, task: Task) -> None:
+        """Refuse a user's network that its saved weights would not restore, such as one with a random attribute."""
+        if self.network.startswith("emo_ssl."):
+            return
+        import torch
+
+        first, second = self.build(task).eval(), self.build(task).eval()
+        second.load_state_dict(first.state_dict())
+        x, outputs = torch.randn(2, *task.shape), []
+        for encoder in (first, second):
+            with torch.no_grad(), torch.random.fork_rng(devices=[]):
+                outputs.append(encoder(x))
+        if not torch.allclose(outputs[0], outputs[1], rtol=1e-3, atol=1e-5, equal_nan=True):
+            raise UserError(
+                f"Two copies of the backbone {self.network} with the same state_dict give different features, so a "
+                "saved model would answer differently. Keep random tensors in persistent buffers (register_buffer), "
+                "and lists of layers in nn.ModuleList."
+            )
+
+    def differences(self, other: Backbone) -> dict[str, Any]:
+        """Its keys under `backbone.` with which the same weights may compute something else than in `other`."""
+        ours, theirs = (
+            {"_target_": each.network, "scaling": each.scaling or "centred"} | each.model_dump(mode="json")["arguments"]
+            for each in (self, other)
+        )
+        # Dropout acts in training alone, so fine-tuning may choose its own.
+        return {key: ours.get(key) for key in ours | theirs if ours.get(key) != theirs.get(key) and "drop" not in key}
+
     def _network(self, task: Task, *, per_electrode: bool = False) -> nn.Module:
         """Its constructor gets those facts about the data for which it has a parameter."""
         facts = {"electrodes": task.electrodes, "n_electrodes": task.shape[0], "n_samples": task.shape[1]}
         facts |= {"sfreq": task.sfreq, "per_electrode": per_electrode}
-        wanted = signature(self.network_class()).parameters
-        return self.network_class()(**{name: fact for name, fact in facts.items() if name in wanted} | self.arguments)
+        wanted = signature(self.network_class())
+        # A copy, because a constructor that changed a list would change the settings that the model is saved with.
+        given = {name: fact for name, fact in facts.items() if name in wanted.parameters} | deepcopy(self.arguments)
+        try:
+            wanted.bind(**given)
+        except TypeError as error:
+            keys = ", ".join(name for name in wanted.parameters if name not in facts) or "none"
+            raise UserError(f"The backbone {self.network}: {error}. Its keys under backbone: {keys}.") from error
+        return self.network_class()(**given)
 
 
 class ByRegion(Backbone):

@@ -70,6 +70,8 @@ class Encoder(nn.Module):
         features = self.backbone(standardized)
         if not isinstance(features, Tensor):
             raise TypeError(f"it returns a {type(features).__name__}, not a tensor")
+        if features.ndim < 2 or features.shape[0] != standardized.shape[0]:
+            raise ValueError(f"it returns {tuple(features.shape)} for a batch of {len(standardized)}, not (batch, ...)")
         return features.flatten(1)
 
     def forward(self, x: Tensor) -> Tensor:

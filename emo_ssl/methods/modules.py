@@ -1,7 +1,7 @@
 """The bases of the modules that stages build."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from itertools import islice
@@ -137,10 +137,20 @@ class StageModule(LightningModule, ABC):
 
     def _step(self, side: str, batch: Batch) -> Tensor:
         values = self.compiled_losses(batch) if self.compiled_losses and self.training else self.losses(batch)
-        if (key := (side, *values)) not in self.sums:
+        if not isinstance(values, Mapping) or (key := (side, *values)) not in self.sums:
+            self._require_scalars(values)
             self.sums[key] = Sums(len(values)).to(values["loss"].device)
         self.sums[key].update([value.detach() for value in values.values()], batch.label.numel())
         return values["loss"]
+
+    def _require_scalars(self, values: object) -> None:
+        method = f"{type(self).__name__}.losses"
+        if not isinstance(values, Mapping) or "loss" not in values:
+            raise UserError(f'{method} must return a dictionary that holds "loss", as in {{"loss": loss}}.')
+        for name, value in values.items():
+            if not isinstance(value, Tensor) or value.numel() != 1:
+                found = f"has the shape {tuple(value.shape)}" if isinstance(value, Tensor) else "is not a tensor"
+                raise UserError(f"{method} must return tensors of one number each, but {name!r} {found}.")
 
     def take_means(self, side: str) -> dict[str, float]:
         """The means since the last call, over all ranks, named as in "val_loss". This waits for the device."""

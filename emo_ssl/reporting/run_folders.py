@@ -194,7 +194,11 @@ def _names(runs: Sequence[FinishedRun]) -> dict[FinishedRun, str]:
         if "budget" in differing:  # it changes many of the method's values at once
             differing = [key for key in differing if not key.startswith(("method.", "preprocessing."))]
         for run in group:
-            shown = [f"{key.removeprefix('method.')}={settings[run].get(key)}" for key in differing]
+            own = settings[run]
+            # A backbone's name says enough, unless the same one was also run with other settings.
+            alike = [other for other in settings.values() if other.get("backbone") == own.get("backbone")]
+            implied = {key for key in own if "backbone." in key and all(other.get(key) == own[key] for other in alike)}
+            shown = [f"{key.removeprefix('method.')}={own[key]}" for key in differing if key in own.keys() - implied]
             names[run] = " ".join([name, *shown[:MOST_SETTINGS_IN_A_NAME]])
     twins = defaultdict(list)
     for run in runs:
@@ -211,7 +215,14 @@ def _names(runs: Sequence[FinishedRun]) -> dict[FinishedRun, str]:
 def _flat(settings: dict[str, Any]) -> Iterator[tuple[str, str]]:
     for key, value in leaves(settings):
         group, _, name = key.rpartition(".")
-        yield (group, str(value).rpartition(".")[2]) if name == TARGET else (key, str(value))
+        if key == "method.backbone.network":
+            yield "backbone", value.rpartition(".")[2]
+        elif name == TARGET:
+            yield group, str(value).rpartition(".")[2]
+        elif not key.startswith("method.backbone"):
+            yield key, str(value)
+        elif value is not None:  # named as on the command line; the paper's backbone goes without saying
+            yield key.replace(".arguments.", ".", 1), str(value)
 
 
 def _in_table_order(slots: Sequence[Slot], axes: dict[str, list[str]]) -> list[Slot]:

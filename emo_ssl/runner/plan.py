@@ -124,5 +124,7 @@ def _rehearse(stages: list[Stage], data: RunData) -> None:
     """One window through untrained modules, so that settings which do not fit the data fail before any training."""
     network = Network.untrained(stages, data.dataset.task)
     network.probabilities(network.inputs((data.dataset.windows or data.dataset.unlabelled)[:1]))
+    if isinstance(first := stages[0], Training) and first.backbone:
+        first.backbone.require_whole_state(first.narrow(data.dataset.task))
     if data.saved:
         inherit(stages[0].build(data.dataset.task), data.saved, data.dataset.task)

@@ -101,7 +101,7 @@ class TrainerSettings(Settings):
             try:
                 callbacks.append(instantiate(entry, _convert_="all"))
             except InstantiationException as error:
-                cause = str(error.__cause__ or error).splitlines()[0]
+                cause = str(error.__cause__ or error).splitlines()[0].rstrip(":.")
                 raise UserError(f"callbacks.{name}: {cause}. Check its {TARGET} and its arguments.") from error
             if not isinstance(callbacks[-1], Callback):
                 raise UserError(f"callbacks.{name}: {entry[TARGET]} is not a lightning.Callback.")

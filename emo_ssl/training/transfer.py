@@ -35,6 +35,15 @@ def stages_from(saved: Model, method: Method, stages: list[Stage]) -> list[Stage
     """The method's stages, with any pretraining cut to no epochs."""
     if type(method) is not type(saved.card.method):
         raise _mismatch(saved)
+    theirs = saved.card.method
+    if isinstance(method, BackboneMethod) and isinstance(theirs, BackboneMethod):
+        # Weights that fit in shape would load into another activation or scaling without a word.
+        differences = theirs.chosen_backbone().differences(method.chosen_backbone())
+        if "_target_" in differences:
+            raise _mismatch(saved)
+        if differences and (method.backbone or theirs.backbone):
+            had = (f"no backbone.{key}" if old is None else f"backbone.{key}={old}" for key, old in differences.items())
+            raise UserError(f"The saved encoder was trained with {', '.join(had)}. Use the same here.")
     first, *rest = stages
     if isinstance(first, Training) and first.pretraining:
         first = first.without_epochs()

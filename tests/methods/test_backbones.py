@@ -13,6 +13,7 @@ from emo_ssl import Model, UserError
 from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DREAMER
 from emo_ssl.methods.backbone import Backbone
+from emo_ssl.methods.modules import Objective
 from emo_ssl.runner.config import compose_config
 from emo_ssl.runner.plan import Plan
 
@@ -37,6 +38,26 @@ class PerElectrode(nn.Module):
 class MixesElectrodes(PerElectrode):
     def feature_map(self, x):
         return super().feature_map(x).mean(dim=1, keepdim=True)
+
+
+class Stacked(nn.Sequential):
+    def __init__(self, widths, dilation=1, dropout=0.0):
+        widths.insert(0, 14)
+        super().__init__(nn.Conv1d(*widths, 3, dilation=dilation), nn.Dropout(dropout), nn.AdaptiveAvgPool1d(1))
+
+
+class Projects(nn.Module):
+    def __init__(self, saved):
+        super().__init__()
+        self.register_buffer("directions", torch.randn(3, 14), persistent=saved)
+
+    def forward(self, x):
+        return nn.functional.dropout(self.directions @ x).std(dim=-1)  # random in evaluation too
+
+
+class Squeezes(nn.Module):
+    def forward(self, x):
+        return x.squeeze()
 
 
 def own(name, **arguments):
@@ -101,6 +122,9 @@ def test_building_an_encoder_leaves_no_trace_in_its_batch_norms():
         (["method=de_linear", "backbone=resnet"], "de_linear has no encoder to swap"),
         (["backbone=resnet", "+backbone.depth=3"], "unexpected keyword argument 'depth'"),
         (["+backbone.width=3"], "backbone needs _target_"),
+        (own(f"{__name__}.Stacked"), "missing a required argument: 'widths'.*widths, dilation, dropout"),
+        (own(f"{__name__}.Projects", saved=False), "same state_dict give different features"),
+        (own(f"{__name__}.Squeezes"), r"returns \(14, 128\) for a batch of 1"),
         (own("nowhere.Net"), "Cannot import the backbone nowhere.Net"),
         (own("pathlib.Path"), "not a class that extends"),
         (own("torch.nn.Linear", in_features=3, out_features=2), "cannot take windows of 14 electrodes by 128 samples"),
@@ -116,6 +140,39 @@ def test_a_saved_encoder_names_the_backbone_that_it_needs(run, experiment):
     _, saved = run("backbone=eegnet", "protocol=train_all", "data.seconds=2")
     with pytest.raises(UserError, match=r"the backbone emo_ssl\.nn\.eegnet\.EEGNetFeatures"):
         Plan(experiment(f"encoder={saved}", "data.seed=1"))
+
+
+def test_randomness_that_the_weights_restore_is_welcome():
+    Backbone(network=f"{__name__}.Projects", arguments={"saved": True}).require_whole_state(TASK)
+
+
+def test_a_saved_encoder_keeps_its_backbones_settings_and_asks_for_the_same(run, experiment):
+    stacked = own(f"{__name__}.Stacked", widths="[4]")
+    _, saved = run(*stacked, "protocol=train_all", "data.seconds=2")
+    assert Model.load(saved).card.method.backbone.arguments == {"widths": [4]}
+    again = *stacked, f"encoder={saved}", "data.seed=1", "data.seconds=2"
+    Plan(experiment(*again, "+backbone.dropout=0.5"))
+    for change, cause in {"dilation=2": "no backbone.dilation", "scaling=zscore": "backbone.scaling=centred"}.items():
+        with pytest.raises(UserError, match=cause):
+            Plan(experiment(*again, f"+backbone.{change}"))
+
+
+@pytest.mark.parametrize(
+    ("returned", "cause"),
+    [
+        (torch.ones(()), 'dictionary that holds "loss"'),
+        ({"mse": torch.ones(())}, 'dictionary that holds "loss"'),
+        ({"loss": torch.ones(8)}, r"'loss' has the shape \(8,\)"),
+        ({"loss": torch.ones(()), "weight": 0.5}, "'weight' is not a tensor"),
+    ],
+)
+def test_an_objective_is_told_what_its_losses_must_be(returned, cause):
+    class Mine(Objective):
+        def losses(self, batch):
+            return returned
+
+    with pytest.raises(UserError, match=f"Mine.losses .*{cause}"):
+        Mine(TASK, None, None).training_step(None)
 
 
 @pytest.mark.parametrize("budget", ["paper", "quick"])

@@ -110,6 +110,19 @@ def test_loose_runs_are_named_by_what_differs_and_borrow_a_studys_baseline(tmp_p
     assert (loose.curve, loose.columns) == ("Label fraction", ["0.1", "1"])
 
 
+def test_runs_are_named_by_their_backbones_as_on_the_command_line(tmp_path):
+    choices = ["", "backbone=filter_bank", "backbone=eegnet", "backbone=eegnet backbone.dropout=0.5"]
+    for number, choice in enumerate(choices):
+        write_run(tmp_path / str(number), predictions(0.7), f"method=gscl {choice}")
+    (loose,) = find_results([tmp_path]).comparisons
+    assert loose.rows == [
+        "gscl",
+        "gscl backbone=EEGNetFeatures backbone.dropout=0.25",
+        "gscl backbone=EEGNetFeatures backbone.dropout=0.5",
+        "gscl backbone=FilterBank",
+    ]
+
+
 @pytest.mark.parametrize(
     ("settings", "percent"),
     [
