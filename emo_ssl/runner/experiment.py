@@ -82,6 +82,13 @@ class Experiment(TrainerSettings):
             backbone, values["preprocessing"] = with_its_input(backbone, rest.preprocessing, rest.alignment)
         return validate(values | {"method": plain(method) | {"backbone": backbone}})
 
+    @model_validator(mode="before")
+    @classmethod
+    def _method_file_has_its_header(cls, values: Any) -> Any:
+        if isinstance(values, dict) and isinstance(method := values.get("method"), dict) and "method" in method:
+            raise ValueError("A method's YAML file must begin with the line `# @package _global_`.")
+        return values
+
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         if self.method.features not in ("either", self.preprocessing.features):

@@ -41,6 +41,8 @@ def stages_from(saved: Model, method: Method, stages: list[Stage]) -> list[Stage
         differences = theirs.chosen_backbone().differences(method.chosen_backbone())
         if "_target_" in differences:
             raise _mismatch(saved)
+        if "saved_options" in differences and (weights := theirs.chosen_backbone().weights):  # from their config.json
+            differences = {"pretrained": weights.source}
         if differences and (method.backbone or theirs.backbone):
             had = (f"no backbone.{key}" if old is None else f"backbone.{key}={old}" for key, old in differences.items())
             raise UserError(f"The saved encoder was trained with {', '.join(had)}. Use the same here.")

@@ -125,6 +125,7 @@ def test_building_an_encoder_leaves_no_trace_in_its_batch_norms():
         (own(f"{__name__}.Stacked"), "missing a required argument: 'widths'.*widths, dilation, dropout"),
         (own(f"{__name__}.Projects", saved=False), "same state_dict give different features"),
         (own(f"{__name__}.Squeezes"), r"returns \(14, 128\) for a batch of 1"),
+        (["+method.method._target_=mine.Mine"], "must begin with the line `# @package _global_`"),  # as without it
         (own("nowhere.Net"), "Cannot import the backbone nowhere.Net"),
         (own("pathlib.Path"), "not a class that extends"),
         (own("torch.nn.Linear", in_features=3, out_features=2), "cannot take windows of 14 electrodes by 128 samples"),
