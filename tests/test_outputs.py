@@ -97,7 +97,7 @@ def test_a_study_refuses_a_foreign_file_and_sets_another_studys_aside(tmp_path, 
     def command(title):
         (tmp_path / "own.yaml").write_text(f"title: {title}\naxes:\n  method: [de_linear]\n")
         overrides = ["data=synthetic", "data.seconds=2", "budget=smoke", "logger=none", "output_dir=out"]
-        study.main(Namespace(study="own.yaml", overrides=overrides, only=[], dry_run=False, metrics=[]))
+        study.main(Namespace(study="own.yaml", overrides=overrides, only=[], dry_run=False, metrics=[], select=[]))
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(study.report, "main", lambda arguments, show_tables: None)

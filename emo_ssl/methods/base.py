@@ -312,6 +312,8 @@ class SelfSupervised(ResNetMethod):
     pretrain: Unsupervised
 
     def pretraining(self) -> Training:
+        if not hasattr(self, "objective"):
+            raise UserError(f"{type(self).__name__} names no objective. Add `objective = YourObjective` to the class.")
         sampler = Shuffled(batch_size=self.pretrain.batch_size)
         return pretraining_of(self.objective, self.pretrain, sampler, self.chosen_backbone())
 

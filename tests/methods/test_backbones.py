@@ -122,6 +122,10 @@ def test_building_an_encoder_leaves_no_trace_in_its_batch_norms():
         (["method=de_linear", "backbone=resnet"], "de_linear has no encoder to swap"),
         (["backbone=resnet", "+backbone.depth=3"], "unexpected keyword argument 'depth'"),
         (["+backbone.width=3"], "backbone needs _target_"),
+        (
+            ["method=shared/self_supervised", "+method._target_=emo_ssl.methods.base.SelfSupervised"],
+            "names no objective",
+        ),
         (own(f"{__name__}.Stacked"), "missing a required argument: 'widths'.*widths, dilation, dropout"),
         (own(f"{__name__}.Projects", saved=False), "same state_dict give different features"),
         (own(f"{__name__}.Squeezes"), r"returns \(14, 128\) for a batch of 1"),
