@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from emo_ssl.cli.command import add_recordings, model_parser, reading_options, short_errors, user_path
 from emo_ssl.console import say
+from emo_ssl.errors import UserError
 from emo_ssl.outputs import Outputs
 
 
@@ -18,8 +19,13 @@ def parse_arguments() -> Namespace:
 
 
 def calibrate(arguments: Namespace) -> None:
-    from emo_ssl.inference.model import CARD, WEIGHTS, Model
+    from emo_ssl.inference.model import CARD, RUN_MODELS, WEIGHTS, Model, models_in
 
+    if models_in(arguments.out, RUN_MODELS):
+        raise UserError(
+            f"{arguments.out} is a run's folder, and a second model in it would make its name ambiguous. "
+            f"Give the personal model a folder of its own, such as --out {arguments.out / 'personal'}."
+        )
     outputs = Outputs(arguments.out, "calibrate", "--out")
     outputs.require_free(CARD, WEIGHTS)
     shared = Model.load(arguments.model, arguments.accelerator)

@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 
 from emo_ssl.errors import UserError
 from emo_ssl.inference.card import Card
@@ -59,8 +58,8 @@ def shortfall_of(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float
     needed = card.session_classes or len(card.classes)
     if needed == 1:
         return None
-    if (n_trials := _separate_trials(trials)) < needed:
-        return f"only {n_trials} of the {needed} or more separate trials that this takes"
+    if len(separate := _separate_trials(trials, seconds)) < needed:
+        return f"only {len(separate)} of the {needed} or more separate trials that this takes"
     if sum(seconds) < least_s:
         return f"only {sum(seconds):g} s, where one training trial had {card.trial_s:g} s"
     by_label: Counter[str] = Counter()
@@ -69,14 +68,18 @@ def shortfall_of(card: Card, trials: Sequence[NewTrial], seconds: Sequence[float
     ((label, most),) = by_label.most_common(1)
     if label in map(str.casefold, card.classes) and most > LARGEST_SHARE * by_label.total():
         return f"{most / by_label.total():.0%} of its time in trials labelled {label}"
+    if max(separate) > LARGEST_SHARE * sum(separate):
+        return f"{max(separate) / sum(separate):.0%} of its time in one unbroken trial"
     return None
 
 
-def _separate_trials(trials: Sequence[NewTrial]) -> int:
-    """Adjoining stretches that nothing tells apart may all show one state, so they count once."""
-    in_order = sorted(trials, key=lambda trial: (trial.source, trial.span_s))
-    return 1 + sum(
-        (before.source, before.label, before.marker) != (after.source, after.label, after.marker)
-        or after.span_s[0] > before.span_s[1] + ADJOINING_S
-        for before, after in pairwise(in_order)
-    )
+def _separate_trials(trials: Sequence[NewTrial], seconds: Sequence[float]) -> list[float]:
+    """The length of each. Adjoining stretches that nothing tells apart may all show one state, so they count as one."""
+    lengths_s: list[float] = []
+    names, end_s = None, 0.0
+    for trial, length_s in sorted(zip(trials, seconds, strict=True), key=lambda pair: (pair[0].source, pair[0].span_s)):
+        if (trial.source, trial.label, trial.marker) != names or trial.span_s[0] > end_s + ADJOINING_S:
+            lengths_s.append(0)
+        lengths_s[-1] += length_s
+        names, end_s = (trial.source, trial.label, trial.marker), trial.span_s[1]
+    return lengths_s

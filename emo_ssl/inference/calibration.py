@@ -40,10 +40,12 @@ def calibrate(
     unknown = dict.fromkeys(
         trials[n].label or trials[n].marker for n in np.flatnonzero(~on & (classes == UNLABELLED)).tolist()
     )
+    left_out = ""  # a misspelt label is then the true cause of a refusal
     if unknown:
         notes.append(
             f"Left out the trials that are not labelled with a class: {listing(name or '(blank)' for name in unknown)}."
         )
+        left_out = f" {notes[-1]}"
     windows = replace(windows, label=classes[windows.trial])
     windows = windows[on[windows.trial] | (windows.label != UNLABELLED)]
     if not use_labels:
@@ -54,8 +56,8 @@ def calibrate(
     if lacking and not card.adapts:
         raise UserError(
             "This model has no statistics of a person to fix, so its calibration needs labelled trials of every class, "
-            f"and these lack {listing(lacking)}. Label them with --labels, a manifest or --markers. To calibrate "
-            "without labels, train with alignment=embedding."
+            f"and these lack {listing(lacking)}.{left_out} Label them with --labels, a manifest or --markers. "
+            "To calibrate without labels, train with alignment=embedding."
         )
     if card.adapts and not card.align_on:
         used = [n for n in good_s.index if on[n]]
@@ -65,9 +67,9 @@ def calibrate(
         if shortfall:
             raise UserError(
                 f"This model was trained on whole sessions, so its calibration must hold the classes "
-                f"({listing(card.classes)}) in about equal shares, but it has {shortfall}. Give a recording of each, "
-                "or name the trials of a long one with --markers, --annotations or a manifest. To calibrate on one "
-                "state alone, train with align_on=CLASS."
+                f"({listing(card.classes)}) in about equal shares, but it has {shortfall}.{left_out} Give a recording "
+                "of each, or name the trials of a long one with --markers, --annotations or a manifest. To calibrate "
+                "on one state alone, train with align_on=CLASS."
             )
     if card.adapts and (n_windows := on[windows.trial].sum()) < FEWEST_WINDOWS:
         raise UserError(
@@ -101,6 +103,11 @@ def _aligning_trials(card: Card, trials: Sequence[NewTrial], names: np.ndarray, 
     """(trials,) of bool: those that give the person's statistics."""
     if not card.align_on:  # names that are no classes, such as those of films, leave everything unlabelled
         return classes != UNLABELLED if (classes != UNLABELLED).any() else np.ones(len(trials), bool)
+    if not names.any() and (n_recordings := len({trial.source for trial in trials})) > 1:
+        raise UserError(
+            f"This model is calibrated on {card.align_on} alone, and nothing says which of these {n_recordings} "
+            "recordings show that state. Give only one, or name each one's with --labels (labels=) or a manifest."
+        )
     on = names == (name_key(card.align_on) if names.any() else "")
     if not on.any():
         given = listing(dict.fromkeys(trial.label or trial.marker for trial in trials))

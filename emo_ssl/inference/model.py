@@ -24,6 +24,7 @@ from emo_ssl.settings import TARGET, plain
 from emo_ssl.storage import json_bytes, read_json, write_file
 
 CARD, WEIGHTS = "model.json", "weights.safetensors"
+RUN_MODELS = "models/*/"  # within an output_dir
 # Format 1's digests in trained_on are signatures without landmarks. Before format 3, each baseline had a module of its
 # own, an encoder had no backbone apart, and a site that was not recorded repeated the nearest electrode.
 FORMAT_VERSION = 3
@@ -82,7 +83,7 @@ class Model:
         self,
         data: Any,
         *,
-        labels: Sequence[str] | bool = True,
+        labels: Sequence[str] | bool | None = True,
         electrodes: Sequence[str] | None = None,
         sfreq: float | None = None,
         baseline: Any = None,
@@ -103,7 +104,7 @@ class Model:
         trials = trials_in(
             data, self.card, reading, electrodes=electrodes, baseline=baseline, annotations=annotations, markers=markers
         )
-        if not isinstance(labels, bool):
+        if not isinstance(labels, bool | None):
             trials = labelled(self.card, trials, [labels] if isinstance(labels, str) else labels)
         return type(self)(*calibrate(self.card, self.network, trials, use_labels=labels is not False))
 
@@ -183,10 +184,16 @@ def _checksum(card: dict[str, Any], weights: bytes) -> str:
     return digest(card, xxhash.xxh3_64_hexdigest(weights))
 
 
+def models_in(path: Path, *places: str) -> list[Path]:
+    """The folders that match these patterns and hold a model, or a part of one."""
+    files = (file for name in (CARD, WEIGHTS) for place in places for file in path.glob(place + name))
+    return sorted({file.parent for file in files}, key=lambda folder: natural_key(folder.name))
+
+
 def _model_folder(path: Path) -> Path:
     path = path.parent if path.name in (CARD, WEIGHTS) else path
-    files = (file for name in (CARD, WEIGHTS) for place in ("", "*/", "models/*/") for file in path.glob(place + name))
-    folders = sorted({file.parent for file in files}, key=lambda folder: natural_key(folder.name))
+    # Personal models that are kept inside a model's or a run's folder do not change what its name means.
+    folders = models_in(path, "", RUN_MODELS) or models_in(path, "*/")
     if not folders:
         raise UserError(f"There is no model in {path}. Name a folder in a run's models/, such as seed0_fold0.")
     if len(folders) > 1:

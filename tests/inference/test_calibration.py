@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from emo_ssl import Model, UserError
+from emo_ssl import Model, UserError, calibrate
 from tests import layouts
 from tests.inference.people import AS_ARRAYS, CAP, RATE, eeg, manifest, model, trained
 
@@ -86,6 +87,8 @@ def test_annotations_and_markers_give_the_labels(tmp_path):
         ("", FIRST, ["sad", "hapy"], "Did you mean 'happy'"),
         (EMBEDDING, FIRST[0], True, "only 1 of the 2.*align_on"),
         (EMBEDDING, FIRST, ["sad", "sad"], "labelled sad"),
+        (EMBEDDING, [eeg(40, 0, 38), eeg(40, 1, 2)], None, "95% of its time in one unbroken trial"),
+        (ON_SAD, FIRST, True, "which of these 2 recordings"),
         (ON_SAD, FIRST[1], ["happy"], "is calibrated on sad"),
         (ON_SAD, FIRST[0][:, : 6 * RATE], True, "at least 4 good windows"),
     ],
@@ -93,6 +96,29 @@ def test_annotations_and_markers_give_the_labels(tmp_path):
 def test_an_unfit_calibration_is_refused(overrides, data, labels, cause):
     with pytest.raises(UserError, match=cause):
         model(overrides).calibrate(data, labels=labels, **AS_ARRAYS)
+
+
+@pytest.mark.parametrize("overrides", ["", EMBEDDING])
+def test_a_refusal_names_the_misspelt_label(overrides, tmp_path):
+    files = [manifest().parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2)]
+    rows = [("file", "subject", "label"), (files[0], 1, "hapy"), (files[1], 1, "sad")]
+    with pytest.raises(UserError, match="not labelled with a class: hapy"):
+        model(overrides).calibrate(layouts.write_csv(tmp_path / "typo.csv", rows))
+
+
+def test_a_run_is_still_found_by_its_name_after_calibrating_into_it(tmp_path, monkeypatch):
+    final = shutil.copytree(trained(), tmp_path / "final")
+    files = [manifest().parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2)]
+
+    def calibrate_into(out):
+        monkeypatch.setattr(sys, "argv", ["", *map(str, [final, *files, "--labels", "happy", "sad", "--out", out])])
+        calibrate.calibrate(calibrate.parse_arguments())
+
+    with pytest.raises(UserError, match="a folder of its own"):
+        calibrate_into(final)
+    calibrate_into(final / "personal")
+    assert Model.load(final).checksum == model().checksum
+    assert Model.load(final / "personal").card.calibration
 
 
 def test_a_model_is_one_persons_and_needs_its_calibration():
