@@ -264,7 +264,7 @@ def _crop(n_rows: int, settings: Preprocessing) -> Span:
 def too_short(seconds: float, window_s: float) -> UserError:
     return UserError(
         f"it lasts {seconds:g} s after any cropping, less than one window of {window_s:g} s. "
-        "Shorten the window, or leave the trial out."
+        "Shorten the window with preprocessing.window_s, or leave the trial out."
     )
 
 

@@ -136,9 +136,19 @@ def leaders(
 
 
 def validation_leaders(comparison: Comparison) -> set[Slot]:
-    """The best of each sweep by its validation accuracy, if all its runs have one."""
-    scored = (s for s in sweeps(comparison) if all(run.results.validation_accuracy is not None for run in s.values()))
+    """The best of each sweep by its validation accuracy, if all its runs have one of the same kind."""
+    scored = (sweep for sweep in sweeps(comparison) if validated_on(sweep) in ({"inner folds"}, {"validation side"}))
     return {slot for sweep in scored for slot in _best(sweep, lambda run: run.results.validation_accuracy or 0)}
+
+
+def validated_on(sweep: dict[Slot, FinishedRun]) -> set[str | None]:
+    """Where its runs' validation accuracies come from. The two kinds are scores on different windows."""
+    return {
+        None
+        if run.results.validation_accuracy is None
+        else ("inner folds" if any(fold.chosen for fold in run.results.folds) else "validation side")
+        for run in sweep.values()
+    }
 
 
 def pair_with_reference(comparison: Comparison) -> dict[Slot, Pair | str]:

@@ -16,6 +16,7 @@ from emo_ssl.reporting.comparisons import (
     leaders,
     pair_with_reference,
     sweeps,
+    validated_on,
     validation_leaders,
 )
 from emo_ssl.reporting.runs import FinishedRun
@@ -34,6 +35,10 @@ _BOLD = "Bold: the highest score among comparable runs, which need not be signif
 _SWEEP = (
     "Some runs are settings of one method, so their test scores are not ranked: choose between them on validation "
     "data, or let search= do so inside each fold."
+)
+_UNLIKE_VALIDATION = (
+    "A run that chose its own settings is validated on inner folds, and the others on the validation side, so their "
+    "validation scores do not compare."
 )
 
 
@@ -236,6 +241,7 @@ def bold_footnotes(comparison: Comparison, has_leaders: bool) -> list[str]:
         _BOLD: has_leaders,
         _SWEEP: sweeps(comparison),
         "Bold under validation: the best of those settings.": validation_leaders(comparison),
+        _UNLIKE_VALIDATION: any(len(validated_on(sweep) - {None}) > 1 for sweep in sweeps(comparison)),
         "A dash: no result.": len(comparison.runs) < len(comparison.slots),
     }
     return [footnote for footnote, applies in footnotes.items() if applies]

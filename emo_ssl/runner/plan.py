@@ -17,13 +17,16 @@ from emo_ssl.fingerprint import digest
 from emo_ssl.inference.calibration import require_calibratable
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
+from emo_ssl.methods.modules import Transform
 from emo_ssl.runner.devices import memory_advice
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.run_data import Fold, RunData
 from emo_ssl.training.callbacks import Row
 from emo_ssl.training.fold import OutOfMemory, TrainedFold, train_fold
 from emo_ssl.training.stage import stage_code
-from emo_ssl.training.transfer import inherit, require_unseen, stages_from
+from emo_ssl.training.transfer import require_fit, require_unseen, stages_from
+
+MOST_FEATURE_GB = 4  # of one fold; training copies them up to twice
 
 
 class Plan:
@@ -40,8 +43,10 @@ class Plan:
         _require_pretraining(experiment, self.stages)
         if experiment.calibrates or experiment.align_on:
             require_calibratable(self.stages)
-        _rehearse(self.stages, data)
+        self._n_features = _rehearse(self.stages, data)
         if data.saved:
+            task, window_s = data.dataset.task, experiment.preprocessing.window_s
+            require_fit(data.saved, method, self.stages[0].build(task), task, window_s)
             require_unseen(data.saved, data.inherited, (fold.full_split for fold in self.folds))
 
     @cached_property
@@ -71,6 +76,7 @@ class Plan:
 
     def _work_out_keys(self, fold: Fold) -> list[str]:
         split, keys = fold.split, [self.data.saved.checksum if self.data.saved else ""]
+        _require_room(split, self._n_features, self.experiment)
         for stage, code in zip(self.stages, self._code, strict=True):
             task = self.task(stage)
             if isinstance(stage, Training):
@@ -120,11 +126,25 @@ def _require_pretraining(experiment: Experiment, stages: list[Stage]) -> None:
         )
 
 
-def _rehearse(stages: list[Stage], data: RunData) -> None:
-    """One window through untrained modules, so that settings which do not fit the data fail before any training."""
+def _rehearse(stages: list[Stage], data: RunData) -> int:
+    """One window through untrained modules, so that settings which do not fit the data fail before any training.
+
+    Returns the most features that a transform makes of it.
+    """
     network = Network.untrained(stages, data.dataset.task)
     network.probabilities(network.inputs((data.dataset.windows or data.dataset.unlabelled)[:1]))
     if isinstance(first := stages[0], Training) and first.backbone:
         first.backbone.require_whole_state(first.narrow(data.dataset.task))
-    if data.saved:
-        inherit(stages[0].build(data.dataset.task), data.saved, data.dataset.task)
+    return max((module.n_features for module in network.modules() if isinstance(module, Transform)), default=0)
+
+
+def _require_room(split: Split, n_features: int, experiment: Experiment) -> None:
+    """Signals stay on disk, but what a transform makes of them is held in memory."""
+    n_windows = len(split.train) + len(split.validation) + len(split.test)
+    if (gigabytes := n_windows * n_features * 4 / 1e9) > MOST_FEATURE_GB:
+        instead = ", or use alignment=zscore, which holds none" * (experiment.alignment == "embedding")
+        raise UserError(
+            f"A fold's {n_windows:,} windows have {n_features:,} features each, which would take {gigabytes:.3g} GB of "
+            f"memory; the limit is {MOST_FEATURE_GB:g} GB. Make fewer windows with a longer preprocessing.stride_s or "
+            f"window_s, or with preprocessing.crop{instead}."
+        )

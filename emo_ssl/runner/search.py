@@ -162,7 +162,10 @@ class Selector:
 
 def _tested(data: RunData) -> list[list[str]]:
     """What each fold holds out. Where that differs between trials, one would train on another's test set."""
-    return [[digest(unit, np.unique(split.test.code(unit))) for unit in split.held_out] for split in data.splits]
+    held_out = [[digest(unit, np.unique(split.test.code(unit))) for unit in split.held_out] for split in data.splits]
+    # Filters and ICA change what is too large, and a trial that lost the hard windows would win.
+    rejects = data.store.preprocessing.reject_uv is not None
+    return held_out + [[digest(data.dataset.windows.trial)]] * rejects
 
 
 def _suggest(trial: Any, key: str, values: list[Any] | Range, example: Any) -> Any:

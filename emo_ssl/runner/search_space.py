@@ -12,7 +12,7 @@ from emo_ssl.settings import TARGET, Settings
 MOST_TRIALS = 1000  # in each fold
 # Any other key changes what is tested, so that the trials' scores would not compare, or changes no weight.
 _SEARCHABLE = ("method", "backbone", "preprocessing", "alignment", "trainer")
-_WINDOWS = ("preprocessing.window_s", "preprocessing.stride_s", "preprocessing.crop")
+_WINDOWS = tuple(f"preprocessing.{key}" for key in ("window_s", "stride_s", "crop", "reject_uv", "bad_data"))
 
 
 class Range(Settings):

@@ -1,5 +1,6 @@
 """Starting from a saved model's encoder instead of pretraining one."""
 
+import json
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
@@ -17,10 +18,13 @@ from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.methods.base import BackboneMethod, Method, PretrainedMethod, Stage, Training
+from emo_ssl.methods.fitting import Fitting
 from emo_ssl.methods.modules import around_encoder, encoder_of
+from emo_ssl.settings import leaves, plain
 
 # What any stretch of a file gives away, and the columns that name it.
 _PEOPLE: dict[Unit, list[str]] = {"subject": ["subject"], "session": ["subject", "session"]}
+_NOT_LISTED = {"training", "c", "backbone"}  # the first two shape no layer, and the last is compared apart
 
 
 def preprocessing_for(saved: Model, wanted: Preprocessing) -> Preprocessing:
@@ -115,10 +119,24 @@ def inherit(module: nn.Module, saved: Model, task: Task) -> None:
         ours, theirs = module, next((part for part in network.modules() if type(part) is type(module)), network)
         own, weights = ours.state_dict(), theirs.state_dict()
         weights |= {name: own[name] for name in _class_layers(saved, task) & own.keys()}
+    ours.load_state_dict(weights)
+
+
+def require_fit(saved: Model, method: Method, module: nn.Module, task: Task, window_s: float) -> None:
+    """Refuse a `module` of this method whose layers are not the saved ones."""
     try:
-        ours.load_state_dict(weights)
+        inherit(module, saved, task)
     except RuntimeError as error:
-        raise _mismatch(saved) from error
+        ours, theirs = _layout(method, window_s), _layout(saved.card.method, saved.card.preprocessing.window_s)
+        differing = [f"{key}={value}" for key, value in theirs.items() if ours.get(key, value) != value]
+        raise _mismatch(saved, differing) from error
+
+
+def _layout(method: Method, window_s: float) -> dict[str, str]:
+    """The settings that may shape the layers, as they are typed."""
+    kept = {name: plain(each) for name, each in method if not isinstance(each, Fitting) and name not in _NOT_LISTED}
+    settings = leaves({"method": kept, "preprocessing.window_s": window_s})
+    return {key: json.dumps(value, separators=(",", ":")).strip('"') for key, value in settings}
 
 
 def _class_layers(saved: Model, task: Task) -> set[str]:
@@ -131,7 +149,7 @@ def _class_layers(saved: Model, task: Task) -> set[str]:
     return {name for name in old if old[name].shape != new[name].shape}
 
 
-def _mismatch(saved: Model) -> UserError:
+def _mismatch(saved: Model, differing: Collection[str] = ()) -> UserError:
     method, budget = saved.card.method, saved.card.origin.get("budget", "paper")
     backbone = (
         f"the backbone {method.backbone.network}, " if isinstance(method, BackboneMethod) and method.backbone else ""
@@ -139,4 +157,6 @@ def _mismatch(saved: Model) -> UserError:
     return UserError(
         f"The saved encoder does not fit this network. Use method={method.name()} budget={budget}, "
         f"with {backbone}the sizes and the window length in its model.json."
+        + f" Unlike this run, it has {' '.join(differing)}"
+        * bool(differing)
     )

@@ -12,6 +12,7 @@ from emo_ssl.data.loader import WindowDataset
 from emo_ssl.data.protocols import CrossSession, Loso, TrainAll, TrialSplit, Unseen, WithinSubject
 from emo_ssl.errors import UserError
 from emo_ssl.methods.batched import map_windows
+from emo_ssl.runner.plan import Plan
 from tests.designs import design
 from tests.layouts import write_manifest, write_seed
 
@@ -94,6 +95,18 @@ def test_a_test_subjects_labels_change_nothing_that_auto_picks(run, tmp_path, al
         return fold["chosen"], fold["validation_accuracy"], emo_ssl.Model.load(output).checksum
 
     assert outcome(flipped=None) == outcome(flipped=1) != outcome(flipped=2)
+
+
+def test_features_that_would_fill_the_memory_are_refused_before_training(experiment, monkeypatch):
+    def keys(alignment):
+        plan = Plan(experiment("method=auto", "protocol=loso", f"alignment={alignment}"))
+        return plan.keys(plan.folds[0])
+
+    assert keys("embedding")
+    monkeypatch.setattr("emo_ssl.runner.plan.MOST_FEATURE_GB", 1e-5)
+    with pytest.raises(UserError, match=r"GB of memory.*stride_s.*alignment=zscore"):
+        keys("embedding")
+    assert keys("zscore")
 
 
 def test_auto_stays_at_chance_on_noise_and_knows_it(run):

@@ -123,6 +123,17 @@ def test_a_sweep_is_never_bold_by_its_test_scores(tmp_path, axes, validation):
     assert dotted == ([[60, 80]] if validation[0] else [])
 
 
+def test_validation_scores_on_different_windows_are_not_ranked(tmp_path):
+    runs = {
+        ("null",): (predictions(0.7), "method=de_linear", folds(0.7, {"method.c": 0.1}, {"method.c": 0.3})),
+        ("1",): (predictions(0.6), "method=de_linear method.c=1", folds(0.8)),
+    }
+    table = paper_table(study(tmp_path, runs, ["method.c"]))
+    cells = [cell for row in table.rows for cell in row]
+    assert {"70.0", "80.0"} <= {cell.text for cell in cells} and not any(cell.bold for cell in cells)
+    assert any("validation scores do not compare" in footnote for footnote in table.footnotes)
+
+
 def test_a_selected_run_shows_what_each_fold_chose(tmp_path):
     chosen = [{"method.c": c} for c in (0.01, 0.01, 1.0, 0.01)]
     comparison = study(tmp_path, {("selected",): (predictions(0.7, folds=4), "method=de_linear", folds(0.66, *chosen))})

@@ -155,13 +155,16 @@ def test_a_search_carries_the_caveats_of_all_that_it_may_choose(experiment):
     assert OpenRun(experiment(*MLP, "+search.space.alignment=[none,zscore]")).header["adaptation"] == "unlabelled"
 
 
-def test_trials_whose_folds_differ_are_refused(experiment, tmp_path):
-    """One stimulus is rejected whole, so the others would move to other folds."""
+@pytest.mark.parametrize("protocol", ["trial_split", "subject_kfold"])
+def test_trials_whose_folds_differ_are_refused(experiment, tmp_path, protocol):
+    """One stimulus is rejected whole in the broad band. The others move to other folds, or are scored without it."""
     table = write_manifest(
         tmp_path, subjects=3, trials=8, signal=lambda slot: noise(slot) * (1 + 2 * (slot.trial == 1))
     )
-    settings = ["method=mlp", "data=manifest", f"data.root={table}", "protocol=trial_split", "protocol.n_folds=3"]
+    settings = ["method=mlp", "data=manifest", f"data.root={table}", f"protocol={protocol}", "protocol.n_folds=3"]
     with pytest.raises(UserError, match="folds differ"):
+        OpenRun(experiment(*settings, "preprocessing.reject_uv=80", "+search.space.preprocessing.band=[[4,6],[4,45]]"))
+    with pytest.raises(UserError, match="reject_uv differs between trials"):
         OpenRun(experiment(*settings, "+search.space.preprocessing.reject_uv=[null,80]"))
 
 

@@ -46,3 +46,7 @@ def test_an_encoder_is_refused_where_it_does_not_fit_or_has_seen_the_test_set(ru
     for misfit in ("method=eegnet", "budget=quick", "method.width=1"):
         with pytest.raises(UserError, match="Use method=gscl budget=smoke"):
             Plan(experiment("method=gscl", f"encoder={saved}", *ANOTHER_STUDY, misfit))
+    # As after a release changes a budget: naming the budget is no remedy then.
+    changed = ["method=gscl", f"encoder={saved}", *ANOTHER_STUDY, "method.finetune.lr=0.5", "method.training=probe"]
+    with pytest.raises(UserError, match=r"Unlike this run, it has method\.stem_s=null$"):
+        Plan(experiment(*changed, "method.stem_s=0.25"))
