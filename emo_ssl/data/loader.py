@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -9,6 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 from torch import Tensor, distributed
+from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 from emo_ssl.data.prefetch import map_ahead
@@ -54,13 +56,24 @@ def gather(windows: Windows, index: np.ndarray) -> Tensor:
     length, width = windows.length, store.rows.shape[1]
     values = torch.from_dlpack(store.rows).view(-1)  # from_numpy would warn that a store is read-only
     blocks = values.unfold(0, length * width, width).index_select(0, torch.from_numpy(first_rows))
-    if store.mixing is not None:  # the product turns them too, and with `out` it is float32 under any autocast
-        mixing = torch.from_numpy(store.mixing).expand(index.size, -1, -1)
-        mixed = torch.empty(index.size, len(store.mixing), length)
-        return torch.bmm(mixing, blocks.view(-1, length, width).mT, out=mixed).unflatten(0, index.shape)
     # Shuffling channels-last pixels is torch's vectorised transposition, and twice as fast as .mT.contiguous().
     pixels = blocks.view(1, index.size, 1, length * width).permute(0, 3, 1, 2)
-    return torch.channel_shuffle(pixels, groups=length).permute(0, 2, 3, 1).reshape(*index.shape, width, length)
+    x = torch.channel_shuffle(pixels, groups=length).permute(0, 2, 3, 1).reshape(index.size * width, length)
+    if store.mixing is not None:  # as weighted sums of rows, a copied site costs one term and a masked one none
+        rows, offsets, weights = _sparse_mixing(store.mixing.tobytes(), width, index.size)
+        x = F.embedding_bag(rows, x, offsets, mode="sum", per_sample_weights=weights)
+    return x.view(*index.shape, width if store.mixing is None else len(store.mixing), length)
+
+
+@lru_cache(maxsize=16)
+def _sparse_mixing(mixing: bytes, width: int, n_windows: int) -> tuple[Tensor, Tensor, Tensor]:
+    """A float32 (sites, width) matrix, once per window: its terms' rows, each site's first term, and the weights."""
+    matrix = np.frombuffer(mixing, np.float32).reshape(-1, width)
+    sites, columns = matrix.nonzero()
+    window = np.arange(n_windows)[:, None]
+    rows, offsets = window * width + columns, window * len(sites) + sites.searchsorted(np.arange(len(matrix)))
+    weights = np.tile(matrix[sites, columns], n_windows)
+    return torch.from_numpy(rows).int().ravel(), torch.from_numpy(offsets).int().ravel(), torch.from_numpy(weights)
 
 
 def evaluation_sampler(windows: Windows) -> Sampler:
