@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from emo_ssl.nn.layers import BatchNorm2d
+from emo_ssl.nn.region_cnn import RegionNetwork
 
 __all__ = ["BatchNorm2d", "Encoder", "Standardize", "output_shape"]
 
@@ -56,6 +57,11 @@ def _centred(x: Tensor) -> Tensor:
     return x - x.mean(dim=-1, keepdim=True)
 
 
+def present_in(x: Tensor) -> Tensor:
+    """(batch, electrodes) False for the masked sites. Only they are all 0, since a flat electrode is interpolated."""
+    return x.any(dim=-1)
+
+
 class Encoder(nn.Module):
     """What pretraining hands to fine-tuning: (batch, electrodes, samples) -> (batch, n_features)"""
 
@@ -65,19 +71,25 @@ class Encoder(nn.Module):
         self.standardize, self.backbone = layer((window_shape[0], 1)), backbone
         (self.n_features,) = output_shape(self, window_shape)
 
-    def features(self, standardized: Tensor) -> Tensor:
-        """For an objective that augments its windows after `standardize`."""
-        features = self.backbone(standardized)
+    def features(self, standardized: Tensor, present: Tensor | None = None) -> Tensor:
+        """For an objective that augments its windows after `standardize`. `present` is the batch's."""
+        features = self.backbone(standardized, present) if self._pools_regions else self.backbone(standardized)
         if not isinstance(features, Tensor):
             raise TypeError(f"it returns a {type(features).__name__}, not a tensor")
         if features.ndim < 2 or features.shape[0] != standardized.shape[0]:
             raise ValueError(f"it returns {tuple(features.shape)} for a batch of {len(standardized)}, not (batch, ...)")
         return features.flatten(1)
 
+    @property
+    def _pools_regions(self) -> bool:
+        return isinstance(self.backbone, RegionNetwork)
+
     def forward(self, x: Tensor) -> Tensor:
-        return self.features(self.standardize(x))
+        return self.features(self.standardize(x), present_in(x) if self._pools_regions else None)
 
     def explain(self, x: Tensor) -> dict[str, Tensor]:
+        if isinstance(self.backbone, RegionNetwork):
+            return self.backbone.explain(self.standardize(x), present_in(x))
         explain = getattr(self.backbone, "explain", None)
         return explain(self.standardize(x)) if explain else {}
 

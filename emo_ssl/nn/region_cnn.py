@@ -106,7 +106,8 @@ class RegionAttention(nn.Sequential):
 class RegionNetwork(nn.Module):
     """Any `trunk` with a `feature_map` of `planes` for each electrode, weighted and pooled region by region.
 
-    Feature maps are (batch, rows, steps, planes), where rows are the electrodes in region order.
+    Feature maps are (batch, rows, steps, planes), where rows are the electrodes in region order. `present`,
+    ([batch,] electrodes or rows), is False for masked sites, which stay out of the pooling.
     """
 
     def __init__(self, regions: RegionRows, trunk: nn.Module, planes: int, attention: bool) -> None:
@@ -114,31 +115,33 @@ class RegionNetwork(nn.Module):
         self.regions, self.trunk = regions, trunk
         self.attention = RegionAttention(len(regions), planes) if attention else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, present: Tensor | None = None) -> Tensor:
         """(batch, electrodes, samples) -> (batch, regions * planes)"""
-        return self.region_means(self.weighted_map(x[:, self.regions.order])).flatten(1)
+        present = None if present is None else present[..., self.regions.order]
+        return self.region_means(self.weighted_map(x[:, self.regions.order], present), present).flatten(1)
 
-    def weighted_map(self, rows: Tensor) -> Tensor:
+    def weighted_map(self, rows: Tensor, present: Tensor | None = None) -> Tensor:
         """(batch, rows, samples) -> a feature map"""
         features = self.trunk.feature_map(rows)  # type: ignore[operator]
         if self.attention is None:
             return features
-        return features * self.regions.spread(self.attention(self.region_means(features))).unsqueeze(2)
+        return features * self.regions.spread(self.attention(self.region_means(features, present))).unsqueeze(2)
 
-    def region_means(self, features: Tensor) -> Tensor:
+    def region_means(self, features: Tensor, present: Tensor | None = None) -> Tensor:
         """(batch, regions, planes)"""
-        return self.regions.pool(features.mean(dim=2), torch.mean)
+        return self.regions.mean(features.mean(dim=2), present)
 
-    def region_summaries(self, features: Tensor) -> Tensor:
+    def region_summaries(self, features: Tensor, present: Tensor | None = None) -> Tensor:
         """(batch, regions, 2 * planes): each plane's mean, then its maximum."""
-        return torch.cat([self.region_means(features), self.regions.pool(features.amax(dim=2), torch.amax)], dim=2)
+        return torch.cat([self.region_means(features, present), self.regions.max(features.amax(dim=2), present)], dim=2)
 
-    def explain(self, x: Tensor) -> dict[str, Tensor]:
+    def explain(self, x: Tensor, present: Tensor | None = None) -> dict[str, Tensor]:
         """L-BRCA's weights, averaged over the planes: (batch, regions), and (batch, electrodes) in the cap's order."""
         if self.attention is None:
             return {}
         features = self.trunk.feature_map(x[:, self.regions.order])  # type: ignore[operator]
-        weights = self.attention(self.region_means(features)).mean(dim=2, keepdim=True)
+        present = None if present is None else present[..., self.regions.order]
+        weights = self.attention(self.region_means(features, present)).mean(dim=2, keepdim=True)
         by_electrode = self.regions.spread(weights)[:, self.regions.order.argsort()]
         return {"region_weights": weights.squeeze(2), "electrode_weights": by_electrode.squeeze(2)}
 

@@ -80,8 +80,23 @@ class RegionRows(nn.Module):
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def pool(self, values: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> Tensor:
-        """(batch, rows, features) -> (batch, regions, features)"""
+    def mean(self, values: Tensor, present: Tensor | None = None) -> Tensor:
+        """(batch, rows, features) -> (batch, regions, features). `present`, ([batch,] rows), is False where masked."""
+        if present is None:
+            return self._pool(values, torch.mean)
+        counted = self._counted(present)
+        return self._pool(values * counted, torch.mean) / self._pool(counted.to(values.dtype), torch.mean)
+
+    def max(self, values: Tensor, present: Tensor | None = None) -> Tensor:
+        """Like `mean`."""
+        return self._pool(values if present is None else values.where(self._counted(present), -torch.inf), torch.amax)
+
+    def _counted(self, present: Tensor) -> Tensor:
+        """(batch or 1, rows, 1) the rows that are present, and those of a region that has no others."""
+        present = present.view(-1, len(self.order), 1)
+        return present | (self.spread(self._pool(present, torch.any).float()) == 0)
+
+    def _pool(self, values: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> Tensor:
         return torch.stack([reduce(rows, 1) for rows in values.split(self.sizes, dim=1)], dim=1)
 
     def spread(self, values: Tensor) -> Tensor:

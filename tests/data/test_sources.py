@@ -1,5 +1,6 @@
 import pickle
 from collections import Counter
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -142,3 +143,26 @@ def test_masked_sites_stay_out_of_bsp_nets_losses(stores):
     assert torch.equal(outputs[module.decoder].grad.any(dim=2).any(dim=0), rows)
     assert torch.equal(outputs[module.projector].grad.any(dim=2).any(dim=0), has_electrode)
     assert torch.equal(module.contrast.prototypes.any(dim=1), has_electrode)
+
+
+def test_masked_sites_stay_out_of_region_pooling(stores):
+    """What the trunk makes of a masked site changes nothing in its region, in pretraining or afterwards."""
+    dataset, method = pool_of(stores), recipe("bsp_net", "smoke").method
+    batch = next(Loader(dataset.windows).batches([np.arange(len(dataset.windows))[-16:]]))
+    torch.manual_seed(0)
+    pretraining = method.pretraining().build(dataset.task)
+    classifier = method.finetuning().build(dataset.task, pretraining).eval()
+    regions = pretraining.encoder.backbone.regions
+    rows = batch.present[regions.order]
+    has_electrode = regions.membership[rows].any(dim=0)
+    assert (regions.membership[~rows].any(dim=0) & has_electrode).any()
+
+    def outputs(offset):
+        for module in (pretraining, classifier):
+            trunk = module.encoder.backbone.trunk
+            trunk.feature_map = lambda x, t=trunk: type(t).feature_map(t, x) + offset * ~rows[:, None, None]
+        torch.manual_seed(0)
+        embedding = classifier.encoder(batch.x).unflatten(1, (len(regions), -1))[:, has_electrode]
+        return embedding, classifier.feature_map(batch.x)[:, rows], deepcopy(pretraining).losses(batch)["brpc"]
+
+    torch.testing.assert_close(outputs(0), outputs(50))

@@ -145,7 +145,7 @@ def test_no_input_is_encoded_needlessly(overrides, passes):
 def test_the_decoder_sees_nothing_of_what_it_must_rebuild(overrides):
     module, _ = build(*overrides)
     # With identities for the network, a masked value comes back as zero, for an error of its square.
-    module.encoder.backbone.weighted_map = lambda x: x.unsqueeze(3).expand(-1, -1, -1, 16)
+    module.encoder.backbone.weighted_map = lambda x, present: x.unsqueeze(3).expand(-1, -1, -1, 16)
     module.decoder.forward = lambda features: features[..., 0]
     signs = torch.randn(10, *module.task.shape).sign()
     assert module.losses(Batch(signs, torch.zeros(10)))["mbrm"].item() == pytest.approx(1)

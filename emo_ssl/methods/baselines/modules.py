@@ -156,6 +156,6 @@ class SimCLRPretraining(Objective):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         views = self.augment(self.encoder.standardize(batch.x)).x.transpose(0, 1)  # (batch, 2, electrodes, samples)
-        projected = self.projector(self.encoder.features(views.flatten(0, 1)))
+        projected = self.projector(self.encoder.features(views.flatten(0, 1), batch.present))
         loss, partner_is_nearest = self.nt_xent(projected.unflatten(0, (-1, 2)))
         return {"loss": loss, "partner_accuracy": partner_is_nearest}

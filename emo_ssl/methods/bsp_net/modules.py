@@ -10,7 +10,7 @@ from emo_ssl.data.task import Task
 from emo_ssl.dsp.electrodes import labels
 from emo_ssl.errors import UserError
 from emo_ssl.methods.bsp_net.settings import FinetuneSettings, RegionPriorSettings
-from emo_ssl.methods.layers import Encoder, output_shape
+from emo_ssl.methods.layers import Encoder, output_shape, present_in
 from emo_ssl.methods.modules import EncoderClassifier, Objective, accuracy
 from emo_ssl.nn.augmentations import TwoViews, Views, electrode_mask, time_block_mask
 from emo_ssl.nn.capsules import CapsuleHead, margin_loss
@@ -59,11 +59,12 @@ class BSPNetPretraining(Objective):
         # One encoder pass over the masked windows, then the views. The two overlap in the n_reused views that
         # are masked windows already, which rolls those windows to the end of the masked ones.
         inputs = [clean.masked_fill(mask, 0)[n_reused:]] if settings.mbrm_weight else []
-        features = network.weighted_map(torch.cat([*inputs, *views.x] if settings.brpc_weight else inputs))
+        present = None if batch.present is None else batch.present[network.regions.order]
+        features = network.weighted_map(torch.cat([*inputs, *views.x] if settings.brpc_weight else inputs), present)
 
         regions_present = None
-        if batch.present is not None:  # a site that the source lacks is neither rebuilt nor drawn to a prototype
-            rows = batch.present[network.regions.order, None]
+        if present is not None:  # a site that the source lacks is neither rebuilt nor drawn to a prototype
+            rows = present[:, None]
             mask, regions_present = mask & rows, (network.regions.membership * rows).any(dim=0)
         values, loss = {}, clean.new_zeros(())
         if settings.mbrm_weight:
@@ -71,7 +72,7 @@ class BSPNetPretraining(Objective):
             values["mbrm"] = masked_mse(rebuilt, clean, mask)
             loss = loss + settings.mbrm_weight * values["mbrm"]
         if settings.brpc_weight:
-            summaries = network.region_summaries(features)[-2 * len(clean) :]
+            summaries = network.region_summaries(features, present)[-2 * len(clean) :]
             values |= self.contrast(self.projector(summaries), regions_present)
             loss = loss + settings.brpc_weight * values["brpc"]
         return {"loss": loss} | values
@@ -99,7 +100,8 @@ class CapsuleClassifier(EncoderClassifier):
 
     def feature_map(self, x: Tensor) -> Tensor:
         """(batch, rows, steps, planes)"""
-        return _network(self.encoder).weighted_map(as_rows(self.encoder, x))
+        network = _network(self.encoder)
+        return network.weighted_map(as_rows(self.encoder, x), present_in(x)[:, network.regions.order])
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         if self.global_step == 0 and self.settings.data_init:

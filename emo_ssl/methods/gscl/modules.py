@@ -43,7 +43,8 @@ class GSCLPretraining(Objective):
             distances = measure(batch.x)
         groups = pair_at_random(self.encoder.standardize(batch.x))  # (clips, 2, group_size, electrodes, samples)
         groups = self.shuffle(crossover(groups) if self.settings.crossover else groups)
-        members = self.projector(self.encoder.features(groups.flatten(0, 2))).unflatten(0, groups.shape[:3])
+        features = self.encoder.features(groups.flatten(0, 2), batch.present)
+        members = self.projector(features).unflatten(0, groups.shape[:3])
         loss, partner_is_nearest = self.contrast(members.amax(dim=2), distances)
         return {"loss": loss, "partner_accuracy": partner_is_nearest}
 
