@@ -15,6 +15,7 @@ from emo_ssl.names import listing, natural_key, plain_text
 from emo_ssl.readers.base import Reader
 from emo_ssl.readers.checks import parsing, refuse_archive
 
+_NUMBERED = r"( ?\(\d+\)|-\d{3})"  # as in "s01 (1).dat" and "s01-003.dat"
 MAX_DEPTH = 6  # folders below the root
 MAX_ENTRIES = 200_000  # files and folders seen in one search
 
@@ -133,6 +134,21 @@ def find_files(folder: Path, pattern: str, depth: int = MAX_DEPTH) -> list[Path]
         found += [here / name for name in _without_litter(names) if re.fullmatch(pattern, name, re.I)]
     found = [path for path in found if os.path.isfile(path)]  # noqa: PTH113 - a broken link is a missing file
     return sorted(found, key=lambda path: (len(path.parts), natural_key(str(path))))
+
+
+def find_downloads(folder: Path, pattern: str) -> list[Path]:
+    """As `find_files`, and where a name is absent, the file that a browser or Google Drive has numbered."""
+    found = find_files(folder, rf"{pattern}|.+{_NUMBERED}\.\w+")
+    plain = {path: path.with_stem(published_stem(path)) for path in found}
+    return [
+        path
+        for path, own in plain.items()
+        if re.fullmatch(pattern, own.name, re.I) and (own == path or own not in plain)
+    ]
+
+
+def published_stem(path: Path) -> str:
+    return re.sub(f"(?<=.){_NUMBERED}$", "", path.stem)
 
 
 def _without_litter(names: list[str]) -> list[str]:

@@ -11,7 +11,13 @@ from emo_ssl.errors import UserError
 from emo_ssl.readers import deap_ratings
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import FETCH_AGAIN, USE_ORIGINAL, numbers
-from emo_ssl.readers.dataset_files import FileReader, find_files, missing_note, one_copy_each
+from emo_ssl.readers.dataset_files import (
+    FileReader,
+    find_downloads,
+    missing_note,
+    one_copy_each,
+    published_stem,
+)
 from emo_ssl.readers.deap_ratings import N_VIDEOS, SCALES
 from emo_ssl.readers.labels import RULE_FIELDS, RatingRule, Threshold, scales_of
 from emo_ssl.readers.matlab import MatFile
@@ -72,7 +78,7 @@ class DEAP(FileReader, RatingRule):
 
     def _files(self) -> dict[int, Path]:
         """Each subject's file, all from one release. The .dat and .mat forms may be mixed."""
-        found = find_files(self.folder(), r"s\d\d\.(dat|mat|bdf)")
+        found = find_downloads(self.folder(), r"s\d\d\.(dat|mat|bdf)")
         if not found:
             raise self.not_found()
         release = self.release
@@ -94,7 +100,7 @@ class DEAP(FileReader, RatingRule):
 
 
 def _subject(path: Path) -> int:
-    return int(path.stem[1:])
+    return int(published_stem(path)[1:])
 
 
 def _is_original(path: Path) -> bool:

@@ -12,7 +12,14 @@ from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial, row_readings
 from emo_ssl.readers.checks import USE_ORIGINAL, numbers
-from emo_ssl.readers.dataset_files import SignalsOrFeatures, by_folder, find_files, missing_note, one_copy_each
+from emo_ssl.readers.dataset_files import (
+    SignalsOrFeatures,
+    by_folder,
+    find_downloads,
+    find_files,
+    missing_note,
+    one_copy_each,
+)
 from emo_ssl.readers.labels import find_label_file, named_labels
 from emo_ssl.readers.pickles import read_array
 from emo_ssl.readers.tables import read_table
@@ -89,7 +96,7 @@ class FACED(SignalsOrFeatures):
 
     def _files(self) -> list[Path]:
         """Signals, DE and power spectra may all be called sub000.pkl, so each folder is judged by its first file."""
-        folders = by_folder(find_files(self.folder(), r"sub\d{3}(\.pkl){1,2}"))
+        folders = by_folder(find_downloads(self.folder(), r"sub\d{3}(\.pkl){1,2}"))
         kinds = [next(filter(None, map(_kind, paths)), None) for paths in folders]
         for wanted in (self.features or "signals", None):  # reading what was not recognised will say what is wrong
             if found := [path for paths, kind in zip(folders, kinds, strict=True) if kind == wanted for path in paths]:

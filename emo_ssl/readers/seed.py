@@ -17,7 +17,14 @@ from emo_ssl.errors import UserError
 from emo_ssl.names import listing
 from emo_ssl.readers.base import Annotations, Catalog, Labels, Source, Trial
 from emo_ssl.readers.checks import FETCH_AGAIN, numbers
-from emo_ssl.readers.dataset_files import SignalsOrFeatures, by_folder, find_files, missing_note, one_copy_each
+from emo_ssl.readers.dataset_files import (
+    SignalsOrFeatures,
+    by_folder,
+    find_downloads,
+    missing_note,
+    one_copy_each,
+    published_stem,
+)
 from emo_ssl.readers.labels import clip_codes, find_label_file, named_labels
 from emo_ssl.readers.matlab import MatFile
 
@@ -161,7 +168,7 @@ class _DatedFiles(SEEDFamily):
 
     def _files(self) -> tuple[Kind, list[Path]]:
         found: dict[tuple[str, Kind] | None, list[Path]] = defaultdict(list)  # None: nothing could be recognised
-        for paths in by_folder(find_files(self.folder(), r"(\d+|[a-z]+)_\d{8}\.mat")):
+        for paths in by_folder(find_downloads(self.folder(), r"(\d+|[a-z]+)_\d{8}\.mat")):
             found[next(filter(None, map(_dataset_and_kind, paths)), None)] += paths
         usable: tuple[Kind, ...] = ("features", "4 s features") if self.features else ("signals",)
         for kind in usable:
@@ -299,8 +306,8 @@ def _shown(path: Path) -> str:
 
 
 def _owner(path: Path) -> str:
-    return path.stem.partition("_")[0].lower().lstrip("0") or "0"
+    return published_stem(path).partition("_")[0].lower().lstrip("0") or "0"
 
 
 def _date(path: Path) -> str:
-    return path.stem.partition("_")[2]
+    return published_stem(path).partition("_")[2]

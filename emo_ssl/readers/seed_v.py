@@ -12,7 +12,7 @@ from emo_ssl.dsp import caps
 from emo_ssl.errors import UserError
 from emo_ssl.readers.base import Catalog, Source, Trial
 from emo_ssl.readers.checks import USE_ORIGINAL, numbers, parsing, truncated
-from emo_ssl.readers.dataset_files import by_folder, find_files, one_copy_each
+from emo_ssl.readers.dataset_files import by_folder, find_downloads, one_copy_each, published_stem
 from emo_ssl.readers.labels import find_label_file
 from emo_ssl.readers.pickles import unpickle
 from emo_ssl.readers.recordings import Recording, excerpt
@@ -57,8 +57,8 @@ class SEED_V(SEEDFamily):
     emotions: ClassVar = dict(enumerate(("disgust", "fear", "sad", "neutral", "happy")))
 
     def catalog(self) -> Catalog:
-        recordings = find_files(self.folder(), _RECORDING)
-        features = [path for paths in by_folder(find_files(self.folder(), _FEATURES)) for path in paths]
+        recordings = find_downloads(self.folder(), _RECORDING)
+        features = [path for paths in by_folder(find_downloads(self.folder(), _FEATURES)) for path in paths]
         if not (features if self.features else recordings):
             raise self.other_release_only() if features or recordings else self.not_found()
         return self._feature_catalog(features) if self.features else self._signal_catalog(recordings)
@@ -127,7 +127,7 @@ def _read_signals(source: Source) -> Iterator[tuple[int, int, int, dict[str, Any
 
 
 def _subject_and_session(path: Path) -> tuple[int, int]:
-    subject, session, *_ = path.stem.split("_")
+    subject, session, *_ = published_stem(path).split("_")
     return int(subject), int(session)
 
 
