@@ -16,7 +16,7 @@ from xxhash import xxh3_64_hexdigest
 
 from emo_ssl.console import progress, say
 from emo_ssl.data.prefetch import map_ahead
-from emo_ssl.data.signatures import AROUND_S, file_digest, is_short, same_signals, signature_of
+from emo_ssl.data.signatures import AROUND_S, file_digest, is_short, person_digest, same_signals, signature_of
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.pipeline import Baseline, Prepared, preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
@@ -63,8 +63,24 @@ def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) ->
                 _build(selection, settled, folder)
                 finished = _read_journal(folder)
     rows = np.memmap(folder / ROWS, np.float32, "r").reshape(-1, len(catalog.electrodes))
-    records = [record for source in finished for record in source]
+    records = list(_with_people(reader, catalog, finished))
     return Store.of(np.asarray(rows), records, catalog.electrodes, settled, catalog.notes, folder / ROWS)
+
+
+def _with_people(reader: Reader, catalog: Catalog, finished: list[list[Record]]) -> Iterator[Record]:
+    """A subject's name marks one `person` in a folder of recordings, and all over a published or BIDS dataset.
+
+    Beside a manifest there may lie other studies, so there it only marks a `namesake`.
+    """
+    kind, root = reader.name(), getattr(reader, "root", None)
+    if root is not None:
+        root = Path(root).expanduser().resolve()
+        root = root if root.is_dir() else root.parent
+    for source, records in zip(catalog.sources, finished, strict=True):
+        folder = root if kind != "manifest" else source.paths[0].resolve().parent
+        for record in records:
+            person, namesake = (person_digest(kind, each, record["subject"]) for each in (folder, root))
+            yield record | {"person": person, "namesake": namesake}
 
 
 def _key(reader: Reader, catalog: Catalog, preprocessing: Preprocessing) -> str:

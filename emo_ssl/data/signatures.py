@@ -6,6 +6,7 @@ cut from, and its place there in milliseconds. Any but the first may be missing,
 
 from base64 import b64decode, b64encode
 from collections.abc import Collection, Iterator, Sequence
+from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from typing import Self
 import numpy as np
 
 from emo_ssl.fingerprint import digest
+from emo_ssl.names import name_key
 from emo_ssl.readers.base import Trial
 
 _DIGEST, _LANDMARKS, _FILE, _START, _STOP = range(5)
@@ -38,6 +40,11 @@ def file_digest(paths: Sequence[Path]) -> str:
     size = path.stat().st_size
     offsets = (0, max(0, size - FILE_END_BYTES))
     return digest(size, *(np.fromfile(path, np.uint8, min(size, FILE_END_BYTES), offset=at) for at in offsets))
+
+
+def person_digest(kind: str, folder: Path | None, subject: str) -> str:
+    """Equal for subjects of one name in one folder and kind of dataset. Neither can be read back from it."""
+    return sha256(ascii((kind, str(folder), name_key(subject))).encode()).hexdigest()[:16] if folder else ""
 
 
 def is_short(trial: Trial) -> bool:

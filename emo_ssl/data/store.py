@@ -167,6 +167,10 @@ class Store:
         """(trials,) by which each is recognised in another store or in a saved model."""
         return tuple(self.trials["signature"])
 
+    def people(self, trials: np.ndarray | slice = slice(None)) -> set[str]:
+        """The `person_digest`s of these trials. Data that lie in no folder have none."""
+        return set(self.trials.filter(["person", "namesake"]).to_numpy()[trials].flat) - {""}
+
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the preprocessed data, wherever the files lie."""

@@ -36,6 +36,7 @@ class Card(Settings):
     longest_trial_s: float
     swing_microvolts: float | None  # the training signals' size; None if they were ready-made DE features
     trained_on: tuple[str, ...]  # the signature of each trial that the weights have seen
+    people: tuple[str, ...] = ()  # the `person_digest`s of those trials
     session_classes: int | None = None  # how many classes a typical training session held; None: all
     bandwidth: Bandwidth | None = None  # None for ready-made DE, and in cards from before it was measured
     align_on: str | None = None  # the class or rest whose trials give a session's statistics; None: all trials
@@ -53,6 +54,7 @@ class Card(Settings):
         align_on: str | None = None,
         electrodes: Sequence[str] | None = None,
         seen_before: Sequence[str] = (),
+        people_before: Sequence[str] = (),
         origin: dict[str, Any] | None = None,
     ) -> Self:
         store = split.train.store
@@ -60,7 +62,7 @@ class Card(Settings):
         seen, fitted = [split.train, split.validation], [each for each in method.stages() if isinstance(each, Training)]
         seen += [split.pretraining_windows()] if any(stage.pretraining for stage in fitted) else []
         seen += [split.adaptation_windows()] if any(stage.adapts for stage in fitted) else []
-        signatures = store.trials["signature"][np.any([windows.trial_mask() for windows in seen], axis=0)]
+        is_seen = np.any([windows.trial_mask() for windows in seen], axis=0)
         n_classes = (class_counts(split.train, "session") > 0).sum(axis=1) if task.classes else 1
         return cls(
             method=method,
@@ -73,7 +75,8 @@ class Card(Settings):
             trial_s=trials["seconds"].median(),
             longest_trial_s=trials["seconds"].max(),
             swing_microvolts=None if store.holds_ready_made_de else trials["swing"].median(),
-            trained_on=tuple(sorted({*seen_before, *signatures})),
+            trained_on=tuple(sorted({*seen_before, *store.trials["signature"][is_seen]})),
+            people=tuple(sorted({*people_before, *store.people(is_seen)})),
             session_classes=int(np.median(n_classes)),
             bandwidth=None if store.holds_ready_made_de else Bandwidth.of(store.trials, store.preprocessing),
             origin=origin or {},

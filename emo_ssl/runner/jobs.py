@@ -147,6 +147,7 @@ class FoldJob:
             align_on=plan.experiment.align_on,
             electrodes=plan.data.store.electrodes,
             seen_before=plan.data.seen_before,
+            people_before=plan.data.people_before,
             origin=origin,
         )
         model = Model(card, trained.network)

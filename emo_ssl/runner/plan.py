@@ -24,7 +24,7 @@ from emo_ssl.runner.run_data import Fold, RunData
 from emo_ssl.training.callbacks import Row
 from emo_ssl.training.fold import OutOfMemory, TrainedFold, train_fold
 from emo_ssl.training.stage import stage_code
-from emo_ssl.training.transfer import require_fit, require_unseen, stages_from
+from emo_ssl.training.transfer import require_fit, require_strangers, require_unseen, stages_from
 
 MOST_FEATURE_GB = 4  # of one fold; training copies them up to twice
 
@@ -48,6 +48,7 @@ class Plan:
             task, window_s = data.dataset.task, experiment.preprocessing.window_s
             require_fit(data.saved, method, self.stages[0].build(task), task, window_s)
             require_unseen(data.saved, data.inherited, (fold.full_split for fold in self.folds))
+        require_strangers(data.people_before, (fold.full_split for fold in self.folds))
 
     @cached_property
     def uncalibrated(self) -> "Plan":

@@ -20,7 +20,7 @@ from emo_ssl.errors import UserError, prefixed
 from emo_ssl.inference.model import Model
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.training.fold import PretrainingData
-from emo_ssl.training.transfer import preprocessing_for, seen_by
+from emo_ssl.training.transfer import namesakes_note, preprocessing_for, seen_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +63,8 @@ class RunData:
         self.folds = [Fold(seed, index, self.splits, *labels) for seed in experiment.seeds for index in chosen]
         windows = self.dataset.windows
         self.inherited = seen_by(self.saved, windows) if self.saved else windows[:0]  # what it was trained on
+        if doubt := namesakes_note(self.people_before, (self.splits[index] for index in chosen)):
+            self.dataset = replace(self.dataset, notes=(*self.dataset.notes, doubt))
 
     def _to_pretrain(self, experiment: Experiment) -> tuple[Dataset, Splits]:
         stores = open_together(experiment.pretrains_on, experiment.preprocessing, experiment.cache_dir)
@@ -119,6 +121,12 @@ class RunData:
         """Signatures of the trials of other datasets that this run's weights owe something to."""
         inherited = self.saved.card.trained_on if self.saved else ()
         return [*inherited, *(self.source.train.store.signatures if self.source else ())]
+
+    @property
+    def people_before(self) -> list[str]:
+        """Likewise, the digests of those trials' subjects."""
+        inherited = self.saved.card.people if self.saved else ()
+        return [*inherited, *(self.source.train.store.people() if self.source else ())]
 
 
 def _require_statistics(splits: Sequence[Split], k: int) -> None:

@@ -20,6 +20,7 @@ from emo_ssl.inference.model import Model
 from emo_ssl.methods.base import BackboneMethod, Method, PretrainedMethod, Stage, Training
 from emo_ssl.methods.fitting import Fitting
 from emo_ssl.methods.modules import around_encoder, encoder_of
+from emo_ssl.names import listing, natural_key
 from emo_ssl.settings import leaves, plain
 
 # What any stretch of a file gives away, and the columns that name it.
@@ -86,6 +87,37 @@ def require_unseen(saved: Model, seen: Windows, splits: Iterable[Split]) -> None
         for unit in familiar.keys() & split.held_out:
             for trial in familiar[unit][np.isin(store.codes[unit][familiar[unit]], split.test.code(unit))]:
                 raise _seen_before(store, trial, unit)
+
+
+def require_strangers(people: Collection[str], splits: Iterable[Split]) -> None:
+    """Refuse to test, as new people, on subjects whose other recordings an encoder learnt from."""
+    if known := _tested_among(people, splits, "person"):
+        raise UserError(
+            f"The encoder learns from other recordings of subject {known} in the same folder, and this run would test "
+            "on them as new people. Pretrain without them (exclude_subjects), or list the unlabelled recordings in "
+            "the run's own manifest. If they are other people, give them other names."
+        )
+
+
+def namesakes_note(people: Collection[str], splits: Iterable[Split]) -> str:
+    """For test subjects who may be an encoder's own, or those of another study whose manifest lies beside theirs."""
+    known = _tested_among(people, splits, "namesake", unless="person")
+    return known and (
+        f"The encoder learns from a manifest in the same folder that also has subject {known}. "
+        "If these are the same people, they are not new to it, and the scores are too high."
+    )
+
+
+def _tested_among(people: Collection[str], splits: Iterable[Split], column: str, unless: str | None = None) -> str:
+    """The held-out subjects who have a trial with one of these digests in that column, as a listing."""
+    names: set[str] = set()
+    for split in splits if people else ():
+        if "subject" in split.held_out:
+            trials = split.test.store.trials
+            trials = trials[trials["subject"].isin(trials["subject"][split.test.trial_mask()])]
+            refused = set(trials["subject"][trials[unless].isin(people)]) if unless else set()
+            names |= set(trials["subject"][trials[column].isin(people)]) - refused
+    return listing(sorted(names, key=natural_key))
 
 
 def _in_files_of(signatures: Collection[str], store: Store) -> np.ndarray:

@@ -1,6 +1,7 @@
 import json
 import pickle
 import runpy
+import shutil
 import sys
 from dataclasses import replace
 from io import BytesIO
@@ -206,3 +207,32 @@ def test_a_model_of_an_older_format_still_repeats_the_nearest_electrode(run, tmp
     np.testing.assert_allclose(
         Model.load(old)(signal, electrodes=recorded, sfreq=128).probabilities, expected, atol=1e-6
     )
+
+
+def test_a_test_subjects_other_file_does_not_pass_unnoticed(study, settings, tmp_path):
+    table = pd.read_csv(study / "partly.csv", dtype=str).assign(file=lambda rows: f"{study}/" + rows["file"])
+    rest = table[table["label"].isna() & (table["subject"] != "01")].assign(subject=lambda rows: rows["subject"].str[1])
+    rest[["file", "subject"]].to_csv(tmp_path / "rest.csv", index=False)
+    labelled = table.dropna()
+    labelled.to_csv(tmp_path / "same.csv", index=False)
+    copies = tmp_path / "other"
+    shutil.copytree(study, copies)
+    for listed in (tmp_path / "beside.csv", copies / "apart.csv"):
+        labelled.assign(file=labelled["file"].str.replace(str(study), str(copies))).to_csv(listed, index=False)
+    pretrain_encoder("method=simclr", "data=manifest", f"data.root={tmp_path / 'rest.csv'}", *settings)
+    card = (tmp_path / "encoder").rglob("model.json")
+    assert study.name not in next(card).read_text()
+
+    def notes(listed, *others):
+        arguments = ["method=simclr", "data=manifest", f"data.root={tmp_path / listed}", *settings[:-1], *others]
+        return " ".join(Plan(compose_experiment(*arguments)).data.dataset.notes)
+
+    encoder = f"encoder={tmp_path / 'encoder'}"
+    as_source = "protocol=cross_dataset", "data@source=manifest", f"source.root={tmp_path / 'rest.csv'}"
+    for start in ([encoder], as_source):
+        with pytest.raises(UserError, match="other recordings of subject 02, 03, 04, 05 in the same folder"):
+            notes("same.csv", *start)
+        assert "also has subject 02, 03, 04, 05" in notes("beside.csv", *start)
+        assert "encoder" not in notes("other/apart.csv", *start)
+    assert "encoder" not in notes("same.csv", encoder, "protocol=loso", "folds=[0]")
+    assert "encoder" not in notes("same.csv", encoder, "protocol=trial_split")
