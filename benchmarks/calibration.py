@@ -1,6 +1,6 @@
 """python -m benchmarks.calibration MANIFEST: the accuracies of docs/calibration.md and docs/live.md.
 
-The manifest is that of docs/eegmat.md: one recording of a minute for each person and state.
+The manifest is that of docs/real-eeg.md: one recording of a minute for each person and state.
 """
 
 import os

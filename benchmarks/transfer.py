@@ -62,7 +62,7 @@ def rows(datasets, found):
 
 def main():
     parser = ArgumentParser(prog="python -m benchmarks.transfer")
-    parser.add_argument("eegmat", type=Path, help="the table that docs/eegmat.md writes")
+    parser.add_argument("eegmat", type=Path, help="the table that docs/real-eeg.md writes")
     parser.add_argument("ssvep", type=Path, help="a BIDS folder whose events have a trial_type")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="for every run")
     parser.add_argument("--folds", type=int, nargs="+", default=range(N_FOLDS))

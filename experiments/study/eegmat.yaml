@@ -1,4 +1,4 @@
-# Needs data.root: the table that docs/eegmat.md writes.
+# Needs data.root: the table of trials that docs/real-eeg.md writes.
 title: Rest against mental arithmetic in 36 people
 base: >-
   data=manifest protocol=subject_kfold protocol.n_folds=6 budget=quick
