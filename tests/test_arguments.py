@@ -119,3 +119,7 @@ def test_a_word_that_is_near_nothing_gets_no_suggestion(typed):
 def test_a_slip_gets_the_word_that_was_meant(typed, meant):
     with pytest.raises(UserError, match=f"Did you mean '{meant}'"):
         compose_experiment(typed)
+
+
+def test_a_plus_before_a_key_that_the_file_lists_sets_it():
+    assert compose_experiment("method=gscl", "+method.pretrain.lr_decay=halve").method.pretrain.lr_decay == "halve"

@@ -69,20 +69,22 @@ def listen(model: Model, name: str, **options: Any) -> Iterator[Update]:
 
     def updates(inlet: Any, uid: str) -> Iterator[Update]:
         inlet.flush()  # what came while the model warmed up
-        heard = time.monotonic()
+        heard, is_visible = time.monotonic(), True
         while True:
             try:
                 pulled = inlet and _pull(inlet)
             except _LOST:
                 pulled = inlet = None
             if pulled:
-                heard = time.monotonic()
+                heard, is_visible = time.monotonic(), True
                 yield from stream.push(*pulled, latest_only=True)
                 continue
-            silent_s, problem = time.monotonic() - heard, "the stream has stalled" if inlet else "the stream is gone"
+            silent_s = time.monotonic() - heard
+            problem = "the stream has stalled" if inlet and is_visible else "the stream is gone"
             yield Update(round(stream.last.time_s + silent_s, 3), _lsl().local_clock(), problem=problem)
             # A sender that has lost its power closes no connection, so a stalled one may have a successor too.
-            successors = [each for each in _visible() if each.name == name and (each.uid != uid or not inlet)]
+            named = [each for each in _visible() if each.name == name]
+            is_visible, successors = bool(named), [each for each in named if each.uid != uid or not inlet]
             if len(successors) == 1 and not (inlet and inlet.samples_available):
                 with suppress(*_LOST):
                     opened = _open(successors[0])

@@ -29,6 +29,8 @@ def quote_text(argument: str, *, sweeping: bool = False) -> str:
     if not match:
         return argument
     key, value = match.groups()
+    if re.fullmatch(r"\+\w+(\.\w+)+", key):  # Hydra refuses to add a key that a later release has put in the file
+        key, argument = f"+{key}", f"+{argument}"
     if key == "search" and re.search(r"\.ya?ml(,|$)", value):  # a path, where Hydra expects a name in the group
         return f"++search.file={value if sweeping else quoted(value)}"
     whole = f"{key}={quoted(value)}"

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -203,6 +204,7 @@ def test_a_stalled_and_a_restarted_stream_are_survived(lsl, monkeypatch):
     outlets[0].push_chunk(np.ascontiguousarray(HAPPY.T, np.float32))
     resumed = until(updates, lambda update: update.predicted)
     outlets.clear()
+    gc.collect()  # an outlet closes when it is collected
     until(updates, lambda update: update.problem == "the stream is gone")
     # It comes back in volts, at another rate and in another order.
     again = raw_of(eeg(1, 0, 12, take=9)).reorder_channels(CAP[::-1]).resample(200, verbose="error")
