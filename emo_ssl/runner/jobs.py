@@ -129,7 +129,7 @@ class FoldJob:
             self._save_model(plan, fold, trained, self._origin(header) | {"method": plan.experiment.method.name()})
             table = _predictions(plan, fold, trained, device)
             scores = fold_scores(table, classes) if len(table) else {}
-            record = _record(fold, classes) | _selection(trained, choice)
+            record = _record(fold, classes) | _selection(trained, choice) | {"training": trained.used}
             result = FoldResult(table, scores, record, trained.history, device.type)
             self.files.save(result)
             _log_test(tracker, result, classes)

@@ -45,6 +45,7 @@ class OutOfMemory(UserError):
 class TrainedFold:
     network: Network
     history: dict[str, list[Row]]  # by stage
+    used: dict[str, dict[str, Any]]  # by stage: its precision and the like
     inputs: Split  # the windows as the classifier takes them, in the order in which the transforms saw them
 
 
@@ -63,7 +64,7 @@ def train_fold(
 ) -> TrainedFold:
     """Each stage keeps its weights in its folder. The first starts from the encoder of `saved`, if that is given."""
     modules: list[Any] = []
-    history = {}
+    history, used = {}, {}
     for position, (stage, folder) in enumerate(zip(stages, folders, strict=True)):
         seed_torch(seed, 0, position)
         previous = modules[-1] if modules else None
@@ -73,7 +74,7 @@ def train_fold(
                 inherit(module, saved, task)
             data = stage.datamodule(split, seed, source[1:] if source else None)
             try:
-                history[stage.name] = fit_stage(stage, module, data, folder, settings, device, report)
+                history[stage.name], used[stage.name] = fit_stage(stage, module, data, folder, settings, device, report)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     raise OutOfMemory(stage) from error
@@ -98,7 +99,7 @@ def train_fold(
             split = replace(split, **done)
             modules.append(transform)
         task = task_after(modules[-1], task)
-    return TrainedFold(Network(modules).to(device), history, split)
+    return TrainedFold(Network(modules).to(device), history, used, split)
 
 
 def _in_streams(windows: Windows, seed: int | None) -> Windows:

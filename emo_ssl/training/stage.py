@@ -22,7 +22,7 @@ from emo_ssl.storage import exclusively, write_file
 from emo_ssl.training.callbacks import Position, Row, StageProgress, Tell
 from emo_ssl.training.ddp import run_in_ranks
 from emo_ssl.training.settings import TrainerSettings
-from emo_ssl.training.trainer import fit
+from emo_ssl.training.trainer import Fitted, fit
 
 WEIGHTS, CHECKSUM, CHECKPOINT = "weights.safetensors", "weights.xxh3", "checkpoint.ckpt"
 # The loop that all methods share is edited often, and seldom with any effect on weights. So a number stands for it.
@@ -67,8 +67,8 @@ def fit_stage(
     settings: TrainerSettings,
     device: torch.device,
     report: Callable[[str, Row], None],
-) -> list[Row]:
-    """Leave `module` with the stage's final weights, and return one row per epoch, each also reported."""
+) -> Fitted:
+    """Leave `module` with the stage's final weights. Each epoch's row is also reported."""
     display = StageProgress(stage.name)
 
     def tell(news: Position | Row) -> None:
@@ -78,24 +78,24 @@ def fit_stage(
             report(stage.name, news)
             display.end_epoch(news)
 
-    def train(tell: Tell, rank: int = 0) -> list[Row]:
-        history = fit(stage, module, data, folder / CHECKPOINT, settings, device, tell)
+    def train(tell: Tell, rank: int = 0) -> Fitted:
+        fitted = fit(stage, module, data, folder / CHECKPOINT, settings, device, tell)
         if rank == 0:
-            _save(module, history, folder)
+            _save(module, fitted, folder)
             (folder / CHECKPOINT).unlink(missing_ok=True)
-        return history
+        return fitted
 
     with exclusively(folder / "lock", f"running the same {stage.name} stage"):
         _discard_damaged(stage.name, folder)
         if is_finished(folder):
             say(f"  {stage.name}: already trained")
-            for row in (history := _restore(module, folder)):
+            for row in (fitted := _restore(module, folder)).history:
                 report(stage.name, row)
-            return history
+            return fitted
         if not module.fitting.epochs:
             module.calibrate(data.split.train)
-            _save(module, [], folder)
-            return []
+            _save(module, fitted := Fitted([], {}), folder)
+            return fitted
         try:
             if (n_ranks := settings.n_ranks(stage)) == 1:
                 return train(tell)
@@ -106,16 +106,16 @@ def fit_stage(
             display.close(finished=is_finished(folder))
 
 
-def _save(module: StageModule, history: list[Row], folder: Path) -> None:
-    content = serialize(module, {"history": json.dumps(history)})
+def _save(module: StageModule, fitted: Fitted, folder: Path) -> None:
+    content = serialize(module, {name: json.dumps(part) for name, part in fitted._asdict().items()})
     write_file(folder / CHECKSUM, xxh3_64_hexdigest(content).encode())  # first: the weights mark the stage as finished
     write_file(folder / WEIGHTS, content)
 
 
-def _restore(module: StageModule, folder: Path) -> list[Row]:
+def _restore(module: StageModule, folder: Path) -> Fitted:
     with safe_open(folder / WEIGHTS, "pt") as saved:
         module.load_state_dict({name: saved.get_tensor(name) for name in saved.keys()})  # noqa: SIM118
-        return json.loads(saved.metadata()["history"])
+        return Fitted(json.loads(saved.metadata()["history"]), json.loads(saved.metadata().get("used", "{}")))
 
 
 def _discard_damaged(name: str, folder: Path) -> None:

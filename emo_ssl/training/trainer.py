@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lightning import Trainer
@@ -22,6 +22,11 @@ from emo_ssl.training.callbacks import Epochs, KeepSigterm, Row, SeedEachEpoch, 
 from emo_ssl.training.settings import TrainerSettings
 
 
+class Fitted(NamedTuple):
+    history: list[Row]  # one row per epoch
+    used: dict[str, Any]  # what this machine made of settings such as `auto`; empty for a stage without epochs
+
+
 def fit(
     stage: Training,
     module: StageModule,
@@ -30,9 +35,10 @@ def fit(
     settings: TrainerSettings,
     device: torch.device,
     tell: Tell,
-) -> list[Row]:
+) -> Fitted:
     """Train here, perhaps as one of several ranks. Leaves the module on the CPU with its final weights."""
     n_ranks, validates = settings.n_ranks(stage), len(data.split.validation) > 0
+    used: dict[str, Any] = {"precision": settings.precision}
     epochs = Epochs(stage.name, module.fitting, checkpoint, tell)
     # A callback that watches validation has nothing to do in a stage without it.
     theirs = [each for each in settings.new_callbacks() if validates or not _monitored(each).startswith("val_")]
@@ -77,7 +83,7 @@ def fit(
     module.zero_grad()
     if epochs.best_weights:
         module.load_state_dict(epochs.best_weights)
-    return epochs.history
+    return Fitted(epochs.history, used)
 
 
 def _monitored(callback: object) -> str:

@@ -87,7 +87,7 @@ def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_wa
         fit()
     assert (tmp_path / "stage" / "checkpoint.ckpt").exists()
     module.dies = False
-    assert fit() == rows[1:] and [row["epoch"] for row in rows] == [0, 0, 1]
+    assert fit().history == rows[1:] and [row["epoch"] for row in rows] == [0, 0, 1]
 
     first, second = (torch.load(tmp_path / f"rank{rank}.pt") for rank in (0, 1))
     for name in [*dict(module.named_parameters()), "contrast.prototypes"]:
