@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import hydra
 import yaml
+from hydra.core.global_hydra import GlobalHydra
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
@@ -36,8 +37,13 @@ def compose_experiment(*overrides: str, config_name: str = "config") -> Experime
 
 
 def compose_config(*overrides: str, with_hydra: bool = False, config_name: str = "config") -> DictConfig:
-    with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
-        return hydra.compose(config_name, list(map(quote_text, overrides)), return_hydra_config=with_hydra)
+    running = GlobalHydra.instance().hydra  # of our command or the user's own, beside which Hydra starts no second one
+    GlobalHydra.instance().clear()
+    try:
+        with hydra.initialize_config_dir(str(CONFIG_DIR), version_base="1.3"), explained_hydra_errors():
+            return hydra.compose(config_name, list(map(quote_text, overrides)), return_hydra_config=with_hydra)
+    finally:
+        GlobalHydra.instance().hydra = running
 
 
 def to_experiment(config: DictConfig, overrides: Sequence[str]) -> Experiment:
