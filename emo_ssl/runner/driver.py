@@ -19,10 +19,10 @@ from emo_ssl.runner import trackers
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.experiment import Experiment
-from emo_ssl.runner.forecast import cpu_seconds
 from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run
 from emo_ssl.runner.launchers.base import Launcher, Needs, Serial
 from emo_ssl.runner.output import FoldFiles, FoldResult, claim
+from emo_ssl.runner.timing import cpu_seconds
 from emo_ssl.training.callbacks import sigterm_as_interrupt
 
 Results = dict[str, Any]  # what results.json holds

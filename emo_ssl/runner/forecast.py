@@ -1,45 +1,144 @@
-"""How long a run will take on this CPU, known within seconds although one full step may take minutes."""
+"""What a fold will need before any of it trains: each stage's steps, arithmetic and memory."""
 
-import time
-from itertools import takewhile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
-from emo_ssl.data.loader import Loader
-from emo_ssl.methods.base import Training
-from emo_ssl.methods.modules import StageModule
+from emo_ssl.data.loader import Batch, Loader, Placement
+from emo_ssl.data.task import Task
+from emo_ssl.data.windows import Windows
+from emo_ssl.fingerprint import digest
+from emo_ssl.inference.network import task_after
+from emo_ssl.methods.base import Stage, Training
+from emo_ssl.methods.linear import MOST_VALUES, LinearClassifier
+from emo_ssl.methods.modules import StageModule, Transform
 from emo_ssl.runner.plan import Plan
-from emo_ssl.training.stage import is_finished
+from emo_ssl.runner.run_data import Fold
+from emo_ssl.training.tracing import StepCost, trace, unnoticed
 
-LONG_ENOUGH_S = 0.5  # for one trial step to be believed
-
-
-def cpu_seconds(plan: Plan) -> float:
-    """For the unfinished stages that run on signals; those after a transform cost little."""
-    total, first, module = 0.0, plan.folds[0], None
-    for position, stage in enumerate(takewhile(lambda stage: isinstance(stage, Training), plan.stages)):
-        assert isinstance(stage, Training)
-        module = stage.build(plan.task(stage), module)
-        keys = {plan.keys(fold)[position] for fold in plan.folds}
-        n_epochs = stage.settings.epochs * sum(not is_finished(plan.stage_folder(stage, key)) for key in keys)
-        if n_epochs:
-            train, _ = plan.loaders(stage, first.split, first.seed)
-            pace = _seconds_per_window(module, train, plan.experiment.precision)
-            total += n_epochs * sum(index.size for index in train.steps) * pace
-    return total
+TRACED_SIZES = 2, 4  # of a batch's longest axis
+FEATURE_COPIES = 3  # that fitting a model to them holds at once
 
 
-def _seconds_per_window(module: StageModule, train: Loader, precision: str) -> float:
-    def seconds_for(size: int) -> float:
-        started = time.monotonic()
-        with torch.autocast("cpu", enabled=precision == "bf16"):
-            loss = module.losses(next(train.batches([index[:size]])))["loss"]
-        loss.backward()
-        return time.monotonic() - started
+@dataclass(frozen=True)
+class StageForecast:
+    """A stage that trains."""
 
-    index = train.steps[0]
-    size = 2 if index.ndim == 1 else len(index)  # groups and pairs cannot be cut
-    seconds_for(size)  # warms up
-    while (seconds := seconds_for(size)) < LONG_ENOUGH_S and size < len(index):
-        size *= 2
-    return seconds / index[:size].size
+    stage: Training
+    position: int  # among the plan's stages
+    steps: int  # on each device, unless it stops early
+    n_windows: int  # in its largest batch
+    precision: str
+    cost: StepCost | None  # None if its module cannot take a step outside a Trainer
+
+    @property
+    def flops(self) -> float:
+        """Of one step; 0 if unknown."""
+        return self.cost.flops(self.n_windows) if self.cost else 0
+
+    @property
+    def peak_bytes(self) -> int:
+        """Weights, gradients, optimiser, activations and batch on each device; 0 if unknown."""
+        return self.cost.peak_bytes(self.n_windows) if self.cost else 0
+
+
+@dataclass(frozen=True)
+class Forecast:
+    device: torch.device
+    stages: list[StageForecast]
+    data_bytes: int  # that a CUDA card holds under data_on_device, if it has room
+    host_bytes: int  # of features; signals stay on disk
+
+    @property
+    def peak_bytes(self) -> int:
+        """On the device, beyond what an idle process takes there."""
+        data = self.data_bytes if self.device.type == "cuda" else self.host_bytes
+        return data + max((stage.peak_bytes for stage in self.stages), default=0)
+
+
+@dataclass(frozen=True)
+class _Traced:
+    cost: StepCost | None
+    n_features: int  # for each window, that it holds for the whole fold
+
+
+_traces: dict[str, list[_Traced]] = {}  # by all that decides them, so that folds and trials share them
+
+
+def forecast(plan: Plan, device: torch.device, fold: Fold | None = None) -> Forecast:
+    """By default for the plan's first fold. Finished stages are included."""
+    fold, experiment = fold or plan.folds[0], plan.experiment
+    described = [
+        (vars(stage) | {"module": stage.module.__qualname__}, asdict(plan.task(stage))) for stage in plan.stages
+    ]
+    if (key := digest(described, plan.code, experiment.precision, str(device))) not in _traces:
+        with unnoticed(device):
+            _traces[key] = [_trace(plan, fold, device, *each) for each in untrained(plan)]
+    stages, split, n_values = [], fold.split, [0]
+    n_windows = len(split.train) + len(split.validation) + len(split.test)
+    for position, (stage, traced) in enumerate(zip(plan.stages, _traces[key], strict=True)):
+        n_values.append(n_windows * traced.n_features)
+        if isinstance(stage, Training):
+            n_values[-1] = min(n_values[-1], MOST_VALUES)
+        if isinstance(stage, Training) and stage.settings.epochs:
+            train, validation = plan.loaders(stage, split, fold.seed)
+            steps = stage.settings.epochs_to_train(validates=validation is not None) * _steps(plan, stage, train)
+            largest = max(index.size for index in train.steps)
+            stages.append(StageForecast(stage, position, steps, largest, experiment.precision, traced.cost))
+    stores = {*plan.data.store.parts, *(plan.data.source.train.store.parts if plan.data.source else ())}
+    n_rows = sum(len(store.rows) * len(store.electrodes) for store in stores)
+    data_bytes = 4 * (n_rows + max(n_values)) if device.type == "cuda" and experiment.data_on_device else 0
+    return Forecast(device, stages, data_bytes, 4 * FEATURE_COPIES * max(n_values))
+
+
+def untrained(plan: Plan) -> Iterator[tuple[Stage, Any, Task]]:
+    """Each stage with a module to be thrown away, and the task that it gets."""
+    module, learned = None, None
+    for stage in plan.stages:
+        task = learned or plan.task(stage)
+        module = stage.build(task, module)
+        yield stage, module, task
+        module.cpu()
+        learned = task_after(module, task) if isinstance(module, Transform) else learned
+
+
+def stand_ins(windows: Windows, task: Task) -> Windows:
+    """The windows as a stage with this task gets them. Noise stands in for features, and takes no memory."""
+    if task.kind != "learned":
+        return windows
+    noise = np.random.default_rng(0).standard_normal(len(windows) + task.shape[0], np.float32)
+    return replace(windows, features=sliding_window_view(noise, task.shape[0])[: len(windows)])
+
+
+def resized_batch(train: Loader, size: int, module: StageModule, device: torch.device) -> Batch:
+    """The largest batch, with its longest axis at this size. The other axes hold groups or pairs."""
+    index = max(train.steps, key=np.size)
+    index = index.take(np.arange(size), axis=int(np.argmax(index.shape)), mode="wrap")
+    windows, target = stand_ins(train.windows, module.task), train.target and stand_ins(train.target, module.task)
+    return next(Loader(windows, train.sampler, target, Placement(device, derive=module.host_work())).batches([index]))
+
+
+def _trace(plan: Plan, fold: Fold, device: torch.device, stage: Stage, module: Any, task: Task) -> _Traced:
+    if not isinstance(stage, Training):
+        return _Traced(None, module.n_features)
+    cost = None
+    if stage.settings.epochs:
+        train, _ = plan.loaders(stage, fold.split, fold.seed)
+        with suppress(Exception):  # a user's module may need its Trainer; a real fault will show in training
+            batches = [resized_batch(train, size, module, device) for size in TRACED_SIZES]
+            cost = trace(module.to(device).train(), batches, plan.experiment.precision)
+    return _Traced(cost, module.linear.in_features if isinstance(module, LinearClassifier) else 0)
+
+
+def _steps(plan: Plan, stage: Training, train: Loader) -> int:
+    """In an epoch, on each device."""
+    n_steps, limit = (
+        len(train) // plan.experiment.n_ranks(stage),
+        plan.experiment.trainer.get("limit_train_batches", 1.0),
+    )
+    return min(n_steps, limit) if isinstance(limit, int) else max(1, int(n_steps * limit))

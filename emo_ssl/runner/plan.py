@@ -38,7 +38,7 @@ class Plan:
         self.folds = data.folds
         if data.saved:
             self.stages = stages_from(data.saved, experiment.method, self.stages)
-        self._code = [stage_code(stage) for stage in self.stages]
+        self.code = [stage_code(stage) for stage in self.stages]
         self._keys: WeakKeyDictionary[Fold, list[str]] = WeakKeyDictionary()  # a search's inner folds come and go
         _require_pretraining(experiment, self.stages)
         if experiment.calibrates or experiment.align_on:
@@ -78,7 +78,7 @@ class Plan:
     def _work_out_keys(self, fold: Fold) -> list[str]:
         split, keys = fold.split, [self.data.saved.checksum if self.data.saved else ""]
         _require_room(split, self._n_features, self.experiment)
-        for stage, code in zip(self.stages, self._code, strict=True):
+        for stage, code in zip(self.stages, self.code, strict=True):
             task = self.task(stage)
             if isinstance(stage, Training):
                 train, validation = self.loaders(stage, split, fold.seed)

@@ -9,7 +9,7 @@ from sklearn import metrics
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
 from emo_ssl.methods.baselines.modules import MLPClassifier
-from emo_ssl.runner import forecast
+from emo_ssl.runner import timing
 from emo_ssl.runner.plan import Plan
 
 CLASSES = ["emotion1", "emotion2", "emotion3"]
@@ -119,7 +119,7 @@ def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, 
 def test_the_forecast_scales_a_few_windows_up_to_every_epoch_and_fold(experiment, monkeypatch):
     sizes, losses = [], MLPClassifier.losses
     monkeypatch.setattr(MLPClassifier, "losses", lambda self, batch: sizes.append(len(batch.x)) or losses(self, batch))
-    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: sum(sizes) / 10))  # 0.1 s per window
+    monkeypatch.setattr(timing, "time", SimpleNamespace(monotonic=lambda: sum(sizes) / 10))  # 0.1 s per window
     plan = Plan(experiment("method=mlp", "folds=[0]", "seeds=[0,1,2]", "method.train.max_steps=null"))
     n_windows = 3 * plan.stages[0].settings.epochs * len(plan.folds[0].full_split.train)
-    assert forecast.cpu_seconds(plan) == pytest.approx(n_windows / 10) and max(sizes) == 8
+    assert timing.cpu_seconds(plan) == pytest.approx(n_windows / 10) and max(sizes) == 8
