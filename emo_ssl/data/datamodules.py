@@ -64,9 +64,9 @@ class SplitDataModule(LightningDataModule):
     def _placement(self) -> Placement:
         if self.trainer is None or self.trainer.state.finished:
             return Placement()
-        device, host_work = self.trainer.strategy.root_device, getattr(self.trainer.lightning_module, "host_work", None)
+        device, derive = self.trainer.strategy.root_device, getattr(self.trainer.lightning_module, "derivation", None)
         # A CPU and Apple's GPU share the host's memory, where the data already are.
-        return Placement(device, device.type == "cuda" and self.data_on_device, host_work and host_work())
+        return Placement(device, device.type == "cuda" and self.data_on_device, derive and derive())
 
 
 class EEGDataModule(SplitDataModule):

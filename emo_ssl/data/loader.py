@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import repeat
+from itertools import groupby, islice, repeat
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,7 +13,6 @@ from torch import Tensor, distributed
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
-from emo_ssl.data.prefetch import map_ahead
 from emo_ssl.data.samplers import InOrder, Sampler
 from emo_ssl.data.sources import Pool
 from emo_ssl.data.store import Store
@@ -23,6 +22,7 @@ from emo_ssl.errors import UserError, prefixed
 EVALUATION_BATCH_VALUES = 2**17  # inputs per forward pass on a CPU, whose caches hold no more; a GPU takes 4 times that
 RESIDENT_SHARE = 0.4  # of a GPU's free memory; the network needs the rest
 UPLOAD_VALUES = 2**24  # at a time, so that the host never holds a second copy of the store
+DERIVE_VALUES = 2**24  # of the batches that share one call of `derive` on a GPU, and so its kernel launches
 
 _resident_rows: WeakKeyDictionary[Store, dict[torch.device, Tensor]] = WeakKeyDictionary()
 
@@ -33,7 +33,7 @@ class Batch(NamedTuple):
     x: Tensor  # (..., *window shape)
     label: Tensor  # (...,) class index, or UNLABELLED
     target_x: Tensor | None = None  # like x: unlabelled test windows, for a stage that declares `adapts`
-    derived: Tensor | None = None  # what the module's `host_work` made of x, if the loader was given it
+    derived: Tensor | None = None  # what the module's `derivation` made of x, if the loader was given it
     present: Tensor | None = None  # (electrodes,) False for the masked sites, where x is 0; None if there are none
 
     @classmethod
@@ -88,7 +88,7 @@ class Placement:
 
     device: torch.device = torch.device("cpu")  # noqa: RUF009
     resident: bool = False  # keep the data on the device, if they fit
-    derive: Callable[[Tensor], Tensor] | None = None  # runs on the host's copy of each batch
+    derive: Callable[[Tensor], Tensor] | None = None  # maps several batches' x, stacked, to their `derived`
 
     def values(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor]:
         if self.resident and windows.features is not None and self._fits(windows.features):
@@ -113,13 +113,14 @@ class Placement:
         masks = {part: self._send(torch.tensor(part.present)) for part in masked}
         return (masks.get(store.parts[store.part_of_trial[windows.trial[index.flat[0]]]]) for index in steps)
 
-    def derived(self, windows: Windows, steps: Sequence[np.ndarray]) -> Iterator[Tensor | None]:
-        derive = self.derive
-        if derive is None:
-            return (None for _ in steps)
-        # On a CPU the network needs the cores, so working ahead would gain nothing.
-        each = map if self.device.type == "cpu" else map_ahead
-        return map(self._send, each(lambda index: derive(gather(windows, index)), steps))
+    def with_derived(self, xs: Iterator[Tensor]) -> Iterator[tuple[Tensor, Tensor | None]]:
+        if self.derive is None:
+            yield from zip(xs, repeat(None))
+            return
+        for shape, alike in groupby(xs, lambda x: x.shape):
+            at_a_time = 1 if self.device.type == "cpu" else max(1, DERIVE_VALUES // shape.numel())
+            while some := list(islice(alike, at_a_time)):
+                yield from zip(some, self.derive(torch.stack(some)), strict=True)
 
     def _send(self, tensor: Tensor) -> Tensor:
         if self.device.type == "cuda":  # only a copy from pinned memory lets the host run on
@@ -271,6 +272,6 @@ class Loader(DataLoader):
         if self.target is not None:
             drawn = [self.sampler.rng.integers(len(self.target), size=index.shape) for index in steps]
             targets = put.values(self.target, drawn)
-        return map(
-            Batch, put.values(*planned), put.labels(*planned), targets, put.derived(*planned), put.present(*planned)
-        )
+        xs = put.with_derived(put.values(*planned))
+        parts = zip(xs, put.labels(*planned), targets, put.present(*planned), strict=False)
+        return (Batch(x, label, target, derived, present) for (x, derived), label, target, present in parts)

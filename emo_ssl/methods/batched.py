@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from emo_ssl.data.loader import Loader, gather
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
+from emo_ssl.nn.tf32 import tf32
 
 Output = TypeVar("Output")
 RELEASE_EVERY = 256  # batches
@@ -37,7 +38,7 @@ def each_batch(function: Callable[[Tensor], Output], windows: Windows, module: n
             windows.store.release_pages()
         try:
             # A GPU's default TF32 convolutions keep three digits; predictions must agree between machines.
-            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            with torch.no_grad(), tf32(enabled=False):
                 output = function(gather(windows, index).to(device))
         except RuntimeError as error:
             if not is_out_of_memory(error):

@@ -75,8 +75,8 @@ class StageModule(LightningModule, ABC):
                 "pretraining would be lost. Build both alike, or set self.encoder = previous.encoder."
             ) from error
 
-    def host_work(self) -> Callable[[Tensor], Tensor] | None:
-        """A function of `batch.x` that suits a CPU. It runs there ahead of the step, and yields `batch.derived`."""
+    def derivation(self) -> Callable[[Tensor], Tensor] | None:
+        """What the loader applies to a stack of several batches' `x`, outside the step, to get their `derived`."""
         return None
 
     def compile_training(self, *, cuda_graphs: bool) -> None:

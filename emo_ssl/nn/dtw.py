@@ -1,6 +1,7 @@
 """Dynamic time warping between the clips of a batch."""
 
 from itertools import combinations
+from math import ceil
 
 import numba
 import numpy as np
@@ -8,18 +9,27 @@ import torch
 from numpy import uint64
 from torch import Tensor
 
+from emo_ssl.nn.tf32 import tf32
+
 UNREACHABLE = np.finfo(np.float32).max  # fastmath assumes that nothing is infinite
+TABLE_VALUES = 2**27  # of all the cost tables that a GPU sweeps at once: 512 MiB
+TABLE_PARTS = 8  # in which they are filled, so that the products need little further memory
 
 
 @torch.no_grad()
 def clip_distances(x: Tensor, distance: str = "dtw") -> Tensor:
-    """(clips, subjects, electrodes, samples) -> (clips, clips): each subject's distances, averaged.
+    """(..., clips, subjects, electrodes, samples) -> (..., clips, clips): each subject's distances, averaged.
 
-    They are computed on the CPU, and returned on the device of `x`.
+    A GPU should be given many batches at once. tslearn's distances are computed on the CPU wherever `x` is.
     """
-    measure = {"dtw": pairwise_dtw, "tslearn_dtw": _tslearn_dtw, "soft_dtw": _tslearn_soft_dtw}[distance]
+    windows = x.float().transpose(-4, -3)  # (..., subjects, clips, electrodes, samples)
     with torch.autocast("cpu", enabled=False):
-        return torch.stack([measure(windows) for windows in x.cpu().float().unbind(1)]).mean(dim=0).to(x.device)
+        if distance == "dtw" and not x.is_cpu:
+            distances = batched_dtw(windows.flatten(0, -4))
+        else:
+            measure = {"dtw": pairwise_dtw, "tslearn_dtw": _tslearn_dtw, "soft_dtw": _tslearn_soft_dtw}[distance]
+            distances = torch.stack([measure(each) for each in windows.cpu().flatten(0, -4)])
+    return distances.unflatten(0, windows.shape[:-3]).mean(dim=-3).to(x.device)
 
 
 def pairwise_dtw(windows: Tensor) -> Tensor:
@@ -28,16 +38,64 @@ def pairwise_dtw(windows: Tensor) -> Tensor:
     (n, electrodes, samples) -> (n, n), on the CPU
     """
     n, _, n_samples = windows.shape
-    # Distances ignore a common offset, and the product below would lose its digits to one.
-    points = windows - windows.mean(dim=(0, 2), keepdim=True)
-    norms, ones = points.square().sum(dim=1, keepdim=True), torch.ones(n, 1, n_samples)
-    # |a - b|^2 = (-2a, |a|^2, 1) . (b, 1, |b|^2), so one product gives all of a pair's costs.
-    left = torch.cat([-2 * points, norms, ones], dim=1).mT.contiguous().unbind()
-    right = torch.cat([points, ones, norms], dim=1).unbind()
+    left, right = (factor.unbind() for factor in _cost_factors(windows))
     costs, result = torch.empty(n_samples, n_samples), np.zeros((n, n), np.float32)
     for i, j in combinations(range(n), 2):  # one pair's costs stay in the cache
         result[i, j] = result[j, i] = _cheapest_path(torch.mm(left[i], right[j], out=costs).numpy())
     return torch.from_numpy(result).clamp(min=0).sqrt()
+
+
+def batched_dtw(windows: Tensor) -> Tensor:
+    """`pairwise_dtw` for a GPU, of (groups, n, electrodes, samples). Thousands of pairs share each kernel launch."""
+    n_groups, n, _, n_samples = windows.shape
+    left, right = (factor.flatten(0, 1) for factor in _cost_factors(windows))
+    i, j = torch.triu_indices(n, n, offset=1, device=windows.device)
+    pairs = (n * torch.arange(n_groups, device=windows.device)[:, None] + torch.stack([i, j])[:, None]).flatten(1)
+
+    def totals(pairs: Tensor) -> Tensor:
+        tables = windows.new_empty(n_samples + 1, n_samples + 1, pairs.shape[1])
+        parts = zip(tables[1:, 1:].chunk(TABLE_PARTS, dim=2), pairs.chunk(TABLE_PARTS, dim=1), strict=True)
+        for costs, (first, second) in parts:
+            # With `out`, autocast leaves the product in float32.
+            costs.copy_(torch.bmm(left[first], right[second], out=windows.new_empty(0)).permute(1, 2, 0))
+        return _cheapest_paths(tables)
+
+    n_sweeps = ceil(pairs.shape[1] / max(1, TABLE_VALUES // (n_samples + 1) ** 2))
+    with tf32(enabled=False):
+        least = torch.cat([totals(some) for some in pairs.tensor_split(n_sweeps, dim=1)])
+    upper = windows.new_zeros(n_groups, n, n)
+    upper[:, i, j] = least.view(n_groups, -1).clamp(min=0).sqrt()
+    return upper + upper.mT
+
+
+def _cost_factors(windows: Tensor) -> tuple[Tensor, Tensor]:
+    """|a - b|^2 = (-2a, |a|^2, 1) . (b, 1, |b|^2), so one product gives all of a pair's costs.
+
+    (..., n, electrodes, samples) -> (..., n, samples, electrodes + 2) and (..., n, electrodes + 2, samples)
+    """
+    # Distances ignore a common offset, and the product would lose its digits to one.
+    points = windows - windows.mean(dim=(-3, -1), keepdim=True)
+    norms = points.square().sum(dim=-2, keepdim=True)
+    ones = norms.new_ones(norms.shape)
+    return torch.cat([-2 * points, norms, ones], dim=-2).mT.contiguous(), torch.cat([points, ones, norms], dim=-2)
+
+
+def _cheapest_paths(tables: Tensor) -> Tensor:
+    """`_cheapest_path` through all (1 + samples, 1 + samples, pairs) costs, which it overwrites with the totals.
+
+    The first row and column are the border. A scan along rows would need fewer launches, but subtracts running sums,
+    which lose their digits after one artefact.
+    """
+    n = len(tables) - 1
+    tables[0].fill_(torch.inf)
+    tables[:, 0].fill_(torch.inf)
+    tables[0, 0].zero_()
+    cells = tables.flatten(0, 1)  # an anti-diagonal takes every nth
+    for diagonal in range(2, 2 * n + 1):
+        start, stop = diagonal + n * max(1, diagonal - n), diagonal + n * min(n, diagonal - 1) + 1
+        here, before, above, corner = (cells[start - back : stop - back : n] for back in (0, 1, n + 1, n + 2))
+        here.add_(before.minimum(above).minimum(corner))
+    return cells[-1].clone()  # a view would keep the tables alive
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -120,7 +120,7 @@ def resized_batch(train: Loader, size: int, module: StageModule, device: torch.d
     index = max(train.steps, key=np.size)
     index = index.take(np.arange(size), axis=int(np.argmax(index.shape)), mode="wrap")
     windows, target = stand_ins(train.windows, module.task), train.target and stand_ins(train.target, module.task)
-    return next(Loader(windows, train.sampler, target, Placement(device, derive=module.host_work())).batches([index]))
+    return next(Loader(windows, train.sampler, target, Placement(device, derive=module.derivation())).batches([index]))
 
 
 def _trace(plan: Plan, fold: Fold, device: torch.device, stage: Stage, module: Any, task: Task) -> _Traced:

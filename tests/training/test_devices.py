@@ -31,7 +31,7 @@ def steps_of(plan, device):
         module = stage.build(task, module)
         if isinstance(stage, Training):
             loader = plan.loaders(stage, split, 0)[0]
-            loader.placement = Placement(device, resident=True, derive=module.host_work())
+            loader.placement = Placement(device, resident=True, derive=module.derivation())
             yield module, next(iter(loader))
         else:
             split = replace(split, train=transformed(split.train, module.eval()))

@@ -33,13 +33,13 @@ class GSCLPretraining(Objective):
             constant_weights=settings.constant_weights,
         )
 
-    def host_work(self) -> Callable[[Tensor], Tensor] | None:
+    def derivation(self) -> Callable[[Tensor], Tensor] | None:
         return partial(clip_distances, distance=self.settings.distance) if self.settings.alpha else None
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """batch.x is (clips, 2 * group_size, electrodes, samples)."""
         distances = batch.derived
-        if distances is None and (measure := self.host_work()):  # under a plain Trainer
+        if distances is None and (measure := self.derivation()):  # under a plain Trainer
             distances = measure(batch.x)
         groups = pair_at_random(self.encoder.standardize(batch.x))  # (clips, 2, group_size, electrodes, samples)
         groups = self.shuffle(crossover(groups) if self.settings.crossover else groups)
