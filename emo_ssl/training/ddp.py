@@ -8,24 +8,23 @@ Here the caller stays outside the group: it keeps the locks, the logger and the 
 import os
 import pickle
 import shutil
-import signal
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Thread
 from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
 import torch
-from joblib.externals.loky.backend import get_context
 from torch import distributed
 
 from emo_ssl.data.store import Store
 from emo_ssl.errors import UserError
+from emo_ssl.processes import Child
 from emo_ssl.training.callbacks import Tell
 
 
@@ -37,30 +36,19 @@ def run_in_ranks(
     work: Callable[[Tell, int], object], tell: Tell, n_ranks: int, device: torch.device, scratch_dir: Path
 ) -> None:
     """Call `work(tell, rank)` in each rank. What rank 0 tells arrives here, and so does any rank's error."""
-    context = get_context("loky")  # unlike spawn, it needs no importable main module and works in a joblib worker
     n_threads = max(1, torch.get_num_threads() // n_ranks)
     quiet = {"TORCH_CPP_LOG_LEVEL": os.environ.get("TORCH_CPP_LOG_LEVEL", "ERROR")}  # DDP's advice is not for users
-    processes, connections = [], []
     scratch_dir.mkdir(exist_ok=True)
-    with TemporaryDirectory() as meeting_place:
-        try:
-            with Path(meeting_place, "work").open("wb") as file:
-                _StoresByPath(file, scratch_dir).dump(work)
-            for rank in range(n_ranks):
-                ours, theirs = context.Pipe()
-                with theirs:
-                    arguments = (theirs, Path(meeting_place), rank, n_ranks, device, n_threads)
-                    process = context.Process(target=_be_rank, args=arguments, env=quiet)
-                    process.start()
-                processes.append(process)
-                connections.append(ours)
-            _listen(connections, tell)
-        finally:
-            for process in processes:
-                if process.is_alive():  # it may be waiting for a rank that has failed
-                    os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
-                process.join()
-            shutil.rmtree(scratch_dir, ignore_errors=True)
+    with TemporaryDirectory() as meeting_place, ExitStack() as undo:
+        undo.callback(shutil.rmtree, scratch_dir, ignore_errors=True)
+        with Path(meeting_place, "work").open("wb") as file:
+            _StoresByPath(file, scratch_dir).dump(work)
+        connections = []
+        for rank in range(n_ranks):
+            child = Child(partial(_be_rank, Path(meeting_place), rank, n_ranks, device, n_threads), env=quiet)
+            undo.callback(child.end)  # it may be waiting for a rank that has failed
+            connections.append(child.connection)
+        _listen(connections, tell)
 
 
 class _StoresByPath(cloudpickle.Pickler):
@@ -97,13 +85,8 @@ def _listen(connections: list[Connection], tell: Tell) -> None:
 
 
 def _be_rank(
-    caller: Connection, meeting_place: Path, rank: int, n_ranks: int, device: torch.device, n_threads: int
+    meeting_place: Path, rank: int, n_ranks: int, device: torch.device, n_threads: int, caller: Connection
 ) -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGUSR2"):  # these reach the caller too, and it decides
-        with suppress(AttributeError):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
-    watchdog = Thread(target=_exit_with, args=(caller,))
-    watchdog.start()
     try:
         torch.set_num_threads(n_threads)
         work = pickle.loads((meeting_place / "work").read_bytes())
@@ -118,13 +101,7 @@ def _be_rank(
         outcome = _Ended(RuntimeError(f"Rank {rank} failed.\n{traceback.format_exc()}"))
     with suppress(OSError):
         caller.send(outcome)
-    watchdog.join()  # leaving now would make the other ranks fail, and their errors hide this one
-
-
-def _exit_with(caller: Connection) -> None:
-    """A killed caller frees the stage's lock, so its ranks must not train on."""
-    wait([caller])
-    os._exit(1)
+    wait([caller])  # leaving now would make the other ranks fail, and their errors hide this one
 
 
 def _join_group(meeting_place: Path, rank: int, n_ranks: int, device: torch.device) -> None:
