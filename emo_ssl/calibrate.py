@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from emo_ssl.cli.command import add_recordings, model_parser, reading_options, short_errors, user_path
+from emo_ssl.cli.command import add_recordings, importing, model_parser, reading_options, short_errors, user_path
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
 from emo_ssl.outputs import Outputs
@@ -19,7 +19,8 @@ def parse_arguments() -> Namespace:
 
 
 def calibrate(arguments: Namespace) -> None:
-    from emo_ssl.inference.model import CARD, RUN_MODELS, WEIGHTS, Model, models_in
+    with importing():
+        from emo_ssl.inference.model import CARD, RUN_MODELS, WEIGHTS, Model, models_in
 
     if models_in(arguments.out, RUN_MODELS):
         raise UserError(

@@ -17,7 +17,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from emo_ssl.cli.command import model_parser, reading_options, short_errors, user_path
+from emo_ssl.cli.command import importing, model_parser, reading_options, short_errors, user_path
 from emo_ssl.console import console, say
 from emo_ssl.errors import UserError
 from emo_ssl.names import listing
@@ -57,9 +57,10 @@ def check_arguments(arguments: Namespace) -> None:
 
 
 def live(arguments: Namespace) -> None:
-    from emo_ssl.inference.model import Model
-    from emo_ssl.inference.sources import listen, publisher, replay
-    from emo_ssl.inference.stream import require_streamable
+    with importing():
+        from emo_ssl.inference.model import Model
+        from emo_ssl.inference.sources import listen, publisher, replay
+        from emo_ssl.inference.stream import require_streamable
 
     model = Model.load(arguments.model, arguments.accelerator)
     require_streamable(model, arguments.updates, arguments.calibrate)  # before the search for the stream

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from io import BytesIO
 
-from emo_ssl.cli.command import add_recordings, model_parser, reading_options, short_errors, user_path
+from emo_ssl.cli.command import add_recordings, importing, model_parser, reading_options, short_errors, user_path
 from emo_ssl.console import say
 from emo_ssl.errors import UserError
 from emo_ssl.outputs import Outputs
@@ -36,10 +36,11 @@ def _outputs(arguments: Namespace, option: str) -> Outputs:
 
 
 def predict(arguments: Namespace) -> None:
-    import numpy as np
+    with importing():
+        import numpy as np
 
-    from emo_ssl.inference.model import Model
-    from emo_ssl.storage import csv_bytes
+        from emo_ssl.inference.model import Model
+        from emo_ssl.storage import csv_bytes
 
     model = Model.load(arguments.model, arguments.accelerator)
     if arguments.timeline:

@@ -4,7 +4,7 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from pathlib import Path
 
-from emo_ssl.cli.command import short_errors, user_path
+from emo_ssl.cli.command import importing, short_errors, user_path
 from emo_ssl.console import say
 
 
@@ -34,8 +34,9 @@ def main(arguments: Sequence[str] | None = None, *, show_tables: bool = False) -
         parser.error("--details needs 0 or more")
 
     with short_errors():
-        from emo_ssl.reporting.page import PAGE, write_report  # --help should not wait for matplotlib
-        from emo_ssl.runner.published import published_for
+        with importing():  # --help should not wait for matplotlib
+            from emo_ssl.reporting.page import PAGE, write_report
+            from emo_ssl.runner.published import published_for
 
         found = write_report(
             options.runs,

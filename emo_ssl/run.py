@@ -1,5 +1,6 @@
 """python -m emo_ssl.run experiment=gscl_deap data.root=~/DEAP"""
 
+from emo_ssl.cli.command import importing
 from emo_ssl.cli.launch import launch
 from emo_ssl.data.building import find_files
 from emo_ssl.runner.experiment import Experiment
@@ -11,7 +12,8 @@ def run(experiment: Experiment) -> None:
     if not experiment.encoder_only:
         find_files(experiment.data)
 
-    from emo_ssl.runner.driver import run_experiment
+    with importing():
+        from emo_ssl.runner.driver import run_experiment
 
     run_experiment(experiment)
 

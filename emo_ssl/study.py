@@ -1,10 +1,11 @@
 """One table or figure of a paper: python -m emo_ssl.study bsp_net_labels data.root=~/DEAP"""
 
 from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
+from importlib import import_module
 from pathlib import Path
 
 from emo_ssl import report
-from emo_ssl.cli.command import short_errors, user_path
+from emo_ssl.cli.command import importing, short_errors, user_path
 from emo_ssl.data.building import find_files
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
@@ -43,6 +44,8 @@ def main(arguments: Namespace) -> None:
     for reader, needs_labels in needs | {(cell.experiment.data, True) for cell in cells}:
         find_files(reader, needs_labels=needs_labels)
 
+    with importing():
+        import_module("emo_ssl.runner.driver")
     if arguments.dry_run:
         dry_run(cells)
         return

@@ -7,7 +7,7 @@ defaults:
   - data@source: null
   - protocol: auto
   - search: none
-  - launcher: serial
+  - launcher: auto
   - experiment: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

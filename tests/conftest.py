@@ -1,3 +1,4 @@
+import os
 from itertools import count
 
 import pytest
@@ -5,6 +6,7 @@ from hypothesis import settings
 
 from emo_ssl.runner.config import compose_experiment
 
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # as under make test; launcher=auto then keeps folds in this process
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

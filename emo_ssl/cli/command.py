@@ -1,5 +1,6 @@
 """What all commands share: their arguments, and errors of a few lines with no traceback."""
 
+import gc
 import io
 import sys
 from argparse import ArgumentParser, Namespace
@@ -44,6 +45,19 @@ def reading_options(arguments: Namespace) -> dict[str, Any]:
 def _names(text: str) -> list[str]:
     """With or without the brackets of data.channels."""
     return [name.strip() for name in text.strip("[] ").split(",")]
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Around a command's imports. The garbage collector would spend a second on searching torch's objects."""
+    is_first = "torch" not in sys.modules  # else this is a longer-lived program, whose garbage must not be frozen
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.freeze()
+        gc.enable()
 
 
 @contextmanager

@@ -1,15 +1,17 @@
 """The one driver: outline each experiment, hand its folds to the launcher, and merge what they return."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 from uuid import uuid4
 
 import pandas as pd
 
-from emo_ssl.console import duration, progress, say
+from emo_ssl.console import duration, say, warning_once
 from emo_ssl.errors import UserError
 from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import save_results
@@ -21,7 +23,9 @@ from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run
 from emo_ssl.runner.launchers.base import Launcher, Needs, Serial
+from emo_ssl.runner.launchers.local import Auto
 from emo_ssl.runner.output import FoldFiles, FoldResult, claim
+from emo_ssl.runner.progress import following
 from emo_ssl.runner.timing import cpu_seconds
 from emo_ssl.training.callbacks import sigterm_as_interrupt
 
@@ -45,19 +49,17 @@ def pretrain_encoder(*overrides: str) -> Model:
 
 
 def run_experiments(experiments: Sequence[Experiment]) -> Iterator[Results | UserError]:
-    """Each one's results, or why it failed. A parallel launcher gets the folds of all of them at once."""
-    for _, together in groupby(experiments, _placement):
-        with sigterm_as_interrupt(), ExitStack() as held:
+    """Each one's results, or why it failed. The launcher gets the folds of all of them at once."""
+    for _, together in groupby(experiments, lambda each: (_launcher_of(each), each.accelerator, each.devices)):
+        with sigterm_as_interrupt(), warning_once(), ExitStack() as held:
             held.callback(open_run.cache_clear)
-            outcomes = _Launch(list(together), held).outcomes()
-        yield from outcomes
+            yield from _Launch(list(together), held).outcomes()
 
 
-def _placement(experiment: Experiment) -> object:
-    """Equal for experiments whose folds can run side by side."""
-    if isinstance(experiment.launcher, Serial):
-        return object()
-    return experiment.launcher, experiment.accelerator, experiment.devices
+def _launcher_of(experiment: Experiment) -> Launcher:
+    """What the user has asked Lightning to print would be lost in a worker's log."""
+    prints = any(map(experiment.trainer.get, ("profiler", "enable_progress_bar", "enable_model_summary")))
+    return Serial() if prints and experiment.launcher == Auto() else experiment.launcher
 
 
 class _Launch:
@@ -66,26 +68,32 @@ class _Launch:
             raise UserError("Two of these runs are the same, or share an output_dir. Remove one of them.")
         first = experiments[0]
         logs = first.cache_dir / "jobs" / f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{uuid4().hex[:4]}"
-        self.launcher: Launcher = first.launcher
-        self.needs, self.held = Needs(first.accelerator, first.devices, logs), held
+        self.launcher, self.held = _launcher_of(first), held
+        self.needs = Needs(first.accelerator, first.devices, logs)
         self.runs = [Run(experiment) for experiment in experiments]
         self.outlines: dict[Run, Outline] = {}
         self.finished: dict[FoldJob, FoldResult] = {}
-        self.failures: dict[Run, UserError] = {}
+        self.brought_here: set[Run] = set()
+        self.ended: dict[Run, Results | UserError] = {}
 
-    def outcomes(self) -> list[Results | UserError]:
+    def outcomes(self) -> Iterator[Results | UserError]:
+        """In the runs' order. Each run is merged as soon as its last fold ends."""
         for run, outline in self.held.enter_context(closing(self.launcher.prepare(self.runs, self.needs))):
             if isinstance(outline, UserError):
-                self.failures[run] = outline
+                self.ended[run] = outline
             else:
                 self._begin(run, outline)
-        self._train([job for outline in self.outlines.values() for job in outline.jobs if job not in self.finished])
-        return [self.failures.get(run) or self._merge(run) for run in self.runs]
+        training = self.held.enter_context(closing(self._train()))
+        for run in self.runs:
+            while run not in self.ended:
+                next(training)
+            yield self.ended[run]
+        deque(training, 0)  # folds that are under way go on, also when another of their run has failed
 
     def _begin(self, run: Run, outline: Outline) -> None:
         experiment, header = run.experiment, outline.header
-        place = device_for(experiment).type if self.launcher.trains_here else self.launcher.name()
-        show_plan(header | {"device": place})
+        self.place = device_for(experiment).type if self.launcher.trains_here else self.launcher.name()
+        show_plan(header | {"device": self.place})
         self.held.enter_context(claim(experiment.output_folder, outline.identity, header["config"]))
         self.outlines[run] = outline
         finished = {job: result for job in outline.jobs if (result := job.files.load())}
@@ -94,32 +102,62 @@ class _Launch:
         for job, result in finished.items():
             job.log_again(header, result)
         self.finished |= finished
-        if place == "cpu" and experiment.budget == "paper" and len(finished) < len(outline.jobs):
+        self._merge_if_complete(run)
+        if self.place == "cpu" and experiment.budget == "paper" and run not in self.ended:
             _warn_of_the_wait(cpu_seconds(open_run(run).plan), self.launcher)
 
-    def _train(self, jobs: list[FoldJob]) -> None:
-        is_serial = isinstance(self.launcher, Serial)
-        with progress("folds", len(jobs)) as advance:
-            for wave in [jobs] if is_serial else _waves(jobs):
-                # Lazy, so that a serial run stops at its first failure. Folds that are under way go on.
-                to_run = (job for job in wave if job.run not in self.failures)
-                for job, result in self.held.enter_context(closing(self.launcher.train(to_run, self.needs))):
-                    if isinstance(result, UserError):
-                        self.failures.setdefault(job.run, result)
-                    else:
-                        self.finished[job] = result
-                    if not is_serial:
-                        self._show(job, result)
-                    advance()
-                open_run.cache_clear()  # a lone job may have run here, on a GPU that a worker needs next
-                release_gpu_memory()
+    def _train(self) -> Generator[None]:
+        """Yields whenever a fold has ended."""
+        # Finished folds count too, so that a resumed run gives each fold the same threads, and so the same result.
+        jobs = [job for run, outline in self.outlines.items() if run not in self.ended for job in outline.jobs]
+        if not jobs:
+            return
+        waves = [(self.launcher.arranged([job.load for job in wave], self.needs), wave) for wave in _waves(jobs)]
+        if all(isinstance(launcher, Serial) for launcher, _ in waves):
+            waves = [(Serial(), jobs)]
+        elif self.launcher.trains_here:
+            trackers.preload(jobs[0].run.experiment)
+        with following([job for job in jobs if job not in self.finished], self.place) as self.progress:
+            for launcher, wave in waves:
+                yield from self._train_with(launcher, wave)
+                if self.launcher.falls_back:
+                    yield from self._train_with(Serial(), wave)
 
-    def _show(self, job: FoldJob, result: FoldResult | UserError) -> None:
-        title = job.title if len(self.runs) == 1 else f"{job.run}. {job.title}"
-        if isinstance(result, UserError):
-            say(f"{title} failed: {result}", style="red")
-        else:
-            say(f"{title}: {result.scores['accuracy']:.1%}" if result.scores else f"{title}: trained")
+    def _train_with(self, launcher: Launcher, jobs: list[FoldJob]) -> Iterator[None]:
+        is_here = isinstance(launcher, Serial)
+
+        def is_wanted(job: FoldJob) -> bool:
+            """A run stops here at its first failure. Workers go on, unless their failure is to be tried here."""
+            return job.run not in (self.ended if is_here else self.brought_here)
+
+        jobs = [job for job in jobs if job not in self.finished and job.run not in self.ended and is_wanted(job)]
+        if not jobs:
+            return
+        needs = replace(self.needs, advanced=self.progress.advance, is_wanted=is_wanted)
+        release_gpu_memory()
+        for job, result in self.held.enter_context(closing(launcher.train(jobs, needs))):
+            title = job.title if len(self.runs) == 1 else f"{job.run}. {job.title}"
+            if not isinstance(result, UserError):
+                self.finished[job] = result
+                if not is_here:
+                    say(f"{title}: {result.scores['accuracy']:.1%}" if result.scores else f"{title}: trained")
+            elif is_here or not self.launcher.falls_back:
+                self.ended.setdefault(job.run, result)
+                if not is_here:
+                    say(f"{title} failed: {result}", style="red")
+            else:
+                self.brought_here.add(job.run)
+                say(f"{title} failed in its worker, so the run goes on with one fold at a time.", style="yellow")
+                continue
+            self.progress.end(job)
+            self._merge_if_complete(job.run)
+            yield
+        if is_here:
+            open_run.cache_clear()  # its data may lie on a GPU that a worker needs next
+
+    def _merge_if_complete(self, run: Run) -> None:
+        if all(job in self.finished for job in self.outlines[run].jobs):
+            self.ended[run] = self._merge(run)
 
     def _merge(self, run: Run) -> Results:
         outline, folder = self.outlines[run], run.experiment.output_folder

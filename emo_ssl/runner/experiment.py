@@ -15,7 +15,8 @@ from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import BackboneMethod, Method
 from emo_ssl.methods.pretrained import BRAINDECODE, with_its_input
 from emo_ssl.readers.base import Reader
-from emo_ssl.runner.launchers.base import Launcher, Serial
+from emo_ssl.runner.launchers.base import Launcher
+from emo_ssl.runner.launchers.local import Auto
 from emo_ssl.runner.search_space import Search
 from emo_ssl.settings import INCIDENTAL, TARGET, Settings, Share, explain_invalid, plain
 from emo_ssl.training.settings import TrainerSettings
@@ -57,7 +58,7 @@ class Experiment(TrainerSettings):
     align_on: str | None = None  # the class, or stimulus without one, whose trials give a session's statistics
     encoder: Folder | None = None  # a saved model, whose encoder takes the place of pretraining
     accelerator: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    launcher: Launcher = Serial()
+    launcher: Launcher = Auto()
     logger: Literal["wandb", "csv", "none"] = "wandb"
     wandb: WandbSettings = WandbSettings()
     output_dir: Folder | None = None

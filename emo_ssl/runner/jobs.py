@@ -27,6 +27,8 @@ from emo_ssl.runner.calibrated_test import calibrated_predictions
 from emo_ssl.runner.devices import device_for, release_gpu_memory
 from emo_ssl.runner.disclosure import describe
 from emo_ssl.runner.experiment import Experiment
+from emo_ssl.runner.forecast import forecast
+from emo_ssl.runner.launchers.base import Load
 from emo_ssl.runner.output import FoldFiles, FoldResult
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
@@ -65,10 +67,11 @@ class Run:
         opened = open_run(self)
         plan, jobs = opened.plan, []
         keys = [opened.selector.keys(position) for position in range(len(plan.folds))]
+        load = opened.load() if self.experiment.launcher.trains_here else Load()
         for position, fold in enumerate(plan.folds):
             first = plan.stage_folder(plan.stages[0], plan.keys(fold)[0])
             to_train = first.name if isinstance(plan.stages[0], Training) and not is_finished(first) else None
-            jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(keys[position]), to_train))
+            jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(keys[position]), to_train, load))
         return Outline(opened.header, digest(self.experiment.identity, plan.data.store.fingerprint, keys), jobs)
 
 
@@ -89,6 +92,7 @@ class FoldJob:
     index: int
     stamp: str  # a digest of all that determines the fold's files
     first_to_train: str | None  # its first stage if that is unfinished, which other folds may share
+    load: Load = field(default=Load(), compare=False)
 
     def __str__(self) -> str:
         return f"{self.run}-{self.name}"
@@ -178,6 +182,22 @@ class OpenRun:
     @cached_property
     def device(self) -> torch.device:
         return device_for(self.experiment)
+
+    def load(self) -> Load:
+        """Of one fold; in a search, of its largest plan."""
+        forecasts = [forecast(plan, self.device) for plan in self.selector.plans]
+        stages = max(forecasts, key=lambda each: sum(stage.steps * stage.flops for stage in each.stages)).stages
+        # An aligned store has no file, so each worker makes its own.
+        copied = sum(part.rows.nbytes for part in self.plan.data.store.parts if part.file is None)
+        return Load(
+            steps={each.stage.name: each.steps for each in stages},
+            flops={each.stage.name: each.steps * each.flops for each in stages},
+            repeats=1 + self.selector.n_trials * self.experiment.search.n_folds,
+            device_bytes=max(
+                (each.data_bytes + stage.peak_bytes for each in forecasts for stage in each.stages), default=0
+            ),
+            host_bytes=max(each.host_bytes for each in forecasts) + copied,
+        )
 
     def stamp(self, keys: list[Any]) -> str:
         return digest(self.experiment.identity, self.plan.data.store.fingerprint, keys, self._code)

@@ -47,6 +47,11 @@ class Selector:
         self._data: dict[str, RunData] = {}
         self.plans = [self._plan(candidate) for candidate in self.search.grid()] or [Plan(experiment)]
 
+    @property
+    def n_trials(self) -> int:
+        """In each fold."""
+        return sum(self.search.n_trials if part.has_ranges else len(list(part.grid())) for part in self.search.parts)
+
     def keys(self, position: int) -> list[Any]:
         """What decides the weights in the run's fold at this position. Raises if a stage cannot run."""
         for plan in self.plans if self.search.parts and position == 0 else ():
@@ -65,8 +70,7 @@ class Selector:
         if not self.search.parts:
             return self.plans[0], {}
         trials, metric = [], self.search.metric
-        sizes = (self.search.n_trials if part.has_ranges else len(list(part.grid())) for part in self.search.parts)
-        with progress("trials", sum(sizes)) as advance:
+        with progress("trials", self.n_trials) as advance:
             for trial in (trial for part in self.search.parts for trial in self._trials(part, position, device)):
                 trials.append(trial)
                 say(f"  {_listed(trial.candidate)}: {trial.failure or f'{trial.scores[metric]:.1%} on inner folds'}")

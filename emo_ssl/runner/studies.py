@@ -17,7 +17,7 @@ import yaml
 from omegaconf import OmegaConf
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
-from emo_ssl.console import logged_to, progress, say
+from emo_ssl.console import logged_to, say
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.methods.base import Training
 from emo_ssl.outputs import Outputs
@@ -213,14 +213,13 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
     failures = []
     log = placed[0].cache_dir / "jobs" / f"study_{folder.resolve().name}.log"
     say(f"{study.title}. Log: {log}", style="bold")
-    with logged_to(log), progress("runs", len(cells)) as advance:
+    with logged_to(log):
         for number, (cell, outcome) in enumerate(zip(cells, run_experiments(placed), strict=True), 1):
             if isinstance(outcome, UserError):
                 failures.append(f"{cell}: {outcome}")
                 say(f"Failed: {failures[-1]}", style="red")
             else:
                 say(f"Finished run {number} of {len(cells)}. {cell}", always=True)
-            advance()
     return failures
 
 

@@ -8,7 +8,7 @@ import csv
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -270,6 +270,13 @@ def log_summary(experiment: Experiment, results: Mapping[str, Any], folder: Path
         tracker = WandbTracker(experiment, "summary", "summary", config, this_command())
         tracker.log_summary(folder, experiment.title)
         tracker.close(failed=False)
+
+
+def preload(experiment: Experiment) -> None:
+    """Import the logger's library once, and not in every forked worker."""
+    if experiment.logger == "wandb":
+        with suppress(Exception):  # each tracker says so
+            _client()
 
 
 def _client() -> Any:

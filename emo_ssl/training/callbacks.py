@@ -15,7 +15,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.loggers.logger import DummyLogger
 
-from emo_ssl.console import draws_bars, duration, progress, say
+from emo_ssl.console import Advance, duration, on_advance, progress, say
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Fitting
 from emo_ssl.methods.modules import StageModule
@@ -23,7 +23,7 @@ from emo_ssl.storage import atomically
 
 Row = dict[str, float]
 CHECKPOINT_TIME_SHARE = 0.05
-LOG_LINE_EVERY_S = 60  # where output goes to a file, and no bar can be drawn
+CHECKPOINT_EVERY_S = 3.0  # at most
 
 
 def seed_torch(*numbers: int) -> None:
@@ -163,35 +163,37 @@ class Epochs(Checkpoint):
             )
 
     def _save_if_due(self, trainer: Trainer) -> None:
-        """After every epoch, unless epochs are so short that saving would take more than its share of the time."""
+        """After the first epoch, and after each later one unless it would save little work for what it costs."""
         started = time.monotonic()
         if trainer.strategy.broadcast(started >= self._next_checkpoint):  # all ranks take part, and the first writes
             with atomically(self.checkpoint) if trainer.is_global_zero else nullcontext(self.checkpoint) as draft:
                 trainer.save_checkpoint(draft, weights_only=False)
-            self._next_checkpoint = started + (time.monotonic() - started) / CHECKPOINT_TIME_SHARE
+            self._next_checkpoint = started + max(
+                CHECKPOINT_EVERY_S, (time.monotonic() - started) / CHECKPOINT_TIME_SHARE
+            )
 
 
 class StageProgress:
     """No Lightning callback, because the training that it follows may run in other processes."""
 
     def __init__(self, stage: str) -> None:
-        self.label, self.bar, self.scores = f"  {stage}", ExitStack(), ""
+        self.stage, self.label, self.bar, self.scores = stage, f"  {stage}", ExitStack(), ""
         self.step: int | None = None
 
     def reach(self, position: Position) -> None:
-        now, step = time.monotonic(), position.step
+        step = position.step
         if self.step is None:
-            self.step, self.first_step, self.started, self.last_line = step, step, now, now
+            self.step, self.started = step, time.monotonic()
             if step:
                 say(f"{self.label}: continuing after epoch {step // position.steps_per_epoch}")
+                self.skip(step / position.n_steps)
             self.advance = self.bar.enter_context(progress(self.label, position.n_steps, step))
         self.advance(step - self.step, detail=self.scores)
+        on_advance.get()(Advance(self.stage, (step - self.step) / position.n_steps, self.scores))
         self.step = step
-        if now - self.last_line > LOG_LINE_EVERY_S and step > self.first_step and not draws_bars():
-            left = (now - self.started) / (step - self.first_step) * (position.n_steps - step)
-            parts = [f"{step / position.n_steps:.0%}", f"{duration(left)} left", self.scores]
-            say(f"{self.label}: {', '.join(filter(None, parts))}")
-            self.last_line = now
+
+    def skip(self, share: float) -> None:
+        on_advance.get()(Advance(self.stage, share, skipped=True))
 
     def end_epoch(self, row: Row) -> None:
         shown = {"train_loss": "loss {:.3f}", "val_accuracy": "validation {:.1%}"}

@@ -89,6 +89,7 @@ def fit_stage(
         _discard_damaged(stage.name, folder)
         if is_finished(folder):
             say(f"  {stage.name}: already trained")
+            display.skip(1)
             for row in (fitted := _restore(module, folder)).history:
                 report(stage.name, row)
             return fitted

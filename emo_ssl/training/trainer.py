@@ -39,6 +39,7 @@ def fit(
     """Train here, perhaps as one of several ranks. Leaves the module on the CPU with its final weights."""
     n_ranks, validates = settings.n_ranks(stage), len(data.split.validation) > 0
     used: dict[str, Any] = {"precision": settings.precision}
+    used |= {"threads": torch.get_num_threads()} if device.type == "cpu" else {}
     epochs = Epochs(stage.name, module.fitting, checkpoint, tell)
     # A callback that watches validation has nothing to do in a stage without it.
     theirs = [each for each in settings.new_callbacks() if validates or not _monitored(each).startswith("val_")]

@@ -19,6 +19,7 @@ from emo_ssl.runner.launchers import local, slurm
 from emo_ssl.runner.launchers.base import Needs
 from emo_ssl.runner.launchers.local import Local
 from emo_ssl.runner.launchers.slurm import Slurm
+from emo_ssl.runner.launchers.workers import Workers
 from tests.platforms import needs_posix
 
 SHARED_PRETRAINING = ["method=simclr", "protocol=loso", "protocol.pretrain_folds=2", "folds=[0,1,7]"]
@@ -34,7 +35,7 @@ def outcomes_of(launcher, folder, *actions):
                 os.kill(os.getpid(), signal.SIGKILL)
             if self == "crash":
                 raise KeyError("bug")
-            return self
+            return str(self)
 
     return dict(launcher.train(map(Chore, actions), Needs("cpu", 1, folder)))
 
@@ -74,7 +75,14 @@ def test_a_submitted_run_writes_what_a_serial_one_does_and_the_submitter_opens_n
 
 
 def test_where_a_run_happens_is_no_part_of_its_identity(experiment):
-    places = ["launcher=serial", "launcher=local", "launcher=slurm", "compile=true", "data_on_device=false"]
+    places = [
+        "launcher=auto",
+        "launcher=serial",
+        "launcher=local",
+        "launcher=slurm",
+        "compile=true",
+        "data_on_device=false",
+    ]
     assert len({experiment(place).identity for place in places}) == 1
     assert experiment("devices=2").identity != experiment().identity
 
@@ -109,10 +117,19 @@ def test_a_job_inherits_where_the_cluster_is_but_not_the_job_that_submits_it(mon
 
 
 @needs_posix
-def test_a_local_worker_that_fails_gives_a_short_error(tmp_path):
-    assert str(outcomes_of(Local(workers=2), tmp_path, "refuse", "work")["refuse"]) == "Too large. Lower it."
-    with pytest.raises(UserError, match=r"killed.*launcher\.workers \(now 2\)"):
-        outcomes_of(Local(workers=2), tmp_path, "die", "work")
+@pytest.mark.parametrize("forks", [False, True])
+def test_a_worker_that_fails_in_any_way_gives_a_short_error_and_spares_the_others(tmp_path, forks):
+    workers = Workers(gpus=(None, None), threads=1, forks=forks)
+    outcomes = outcomes_of(workers, tmp_path, "refuse", "die", "crash", "work")
+    assert outcomes["work"] == "work" and str(outcomes["refuse"]) == "Too large. Lower it."
+    assert re.search(r"killed.*launcher\.workers \(now 2\)", str(outcomes["die"]))
+    assert "KeyError: 'bug'" in str(outcomes["crash"]) and "Traceback" in (tmp_path / "crash.log").read_text()
+
+
+@needs_posix
+def test_jobs_that_no_worker_is_left_for_fail_too(tmp_path):
+    outcomes = outcomes_of(Workers(gpus=(None,), threads=1, forks=True), tmp_path, "die", "work")
+    assert ["killed" in str(outcome) for outcome in outcomes.values()] == [True, True]
 
 
 def test_each_local_worker_gets_its_own_gpus(monkeypatch, tmp_path):

@@ -36,7 +36,7 @@ def edit(tmp_path, monkeypatch):
         ("readers.tables", "raise UserError(", 'raise UserError("Sorry. " + ', ""),
         ("dsp.pipeline", "Shorten the window", "Use a shorter window", ""),
         ("console", "refresh_per_second=2", "refresh_per_second=4", ""),
-        ("training.callbacks", "LOG_LINE_EVERY_S = 60", "LOG_LINE_EVERY_S = 30", ""),
+        ("training.callbacks", "CHECKPOINT_EVERY_S = 3.0", "CHECKPOINT_EVERY_S = 9.0", ""),
         ("nn.resnet", "17 layers", "seventeen layers", ""),
         ("nn.resnet", ".mean(dim=(2, 3))", ".amax(dim=(2, 3))", "pretrain classify"),
         ("methods.gscl.modules", "batch: Batch", 'batch: "Batch"', ""),

@@ -27,6 +27,7 @@ def save_or_die(trainer, path, **options):
 Trainer.save_checkpoint = save_or_die
 import emo_ssl.training.callbacks
 emo_ssl.training.callbacks.CHECKPOINT_TIME_SHARE = 1
+emo_ssl.training.callbacks.CHECKPOINT_EVERY_S = 0
 runpy.run_module("emo_ssl.run", run_name="__main__")
 """
 

@@ -1,0 +1,2 @@
+_target_: emo_ssl.runner.launchers.local.Auto
+workers: null  # folds at a time; null: as many as pay, and fit in memory
