@@ -123,7 +123,7 @@ def _require_pretraining(experiment: Experiment, stages: list[Stage]) -> None:
     if experiment.devices > 1 and all(experiment.n_ranks(stage) == 1 for stage in stages):
         raise UserError(
             f"devices={experiment.devices} shares a pretraining, and this run has none. "
-            "To train folds side by side, use launcher=local."
+            "Leave it out, and folds train side by side."
         )
 
 

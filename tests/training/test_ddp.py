@@ -140,7 +140,7 @@ def test_a_store_travels_as_its_path(experiment):
 
 
 @pytest.mark.parametrize(
-    ("settings", "remedy"), [("method=eegnet devices=2", "launcher=local"), ("method=gscl devices=3", "Lower devices")]
+    ("settings", "remedy"), [("method=eegnet devices=2", "Leave it out"), ("method=gscl devices=3", "Lower devices")]
 )
 def test_devices_that_would_have_nothing_to_do_are_refused(run, settings, remedy):
     with pytest.raises(UserError, match=remedy):
