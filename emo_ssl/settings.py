@@ -15,6 +15,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 TARGET = "_target_"
 # These keys say where a run happens and who is told, not what it computes.
 INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator", "launcher", "compile", "data_on_device"}
+INCIDENTAL |= {"recompute"}
 
 
 class Settings(BaseModel):

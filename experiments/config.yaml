@@ -55,6 +55,7 @@ precision: float32    # float32 | bf16
 devices: 1            # GPUs or CPU processes that share one pretraining; for folds side by side, see launcher
 compile: false        # torch.compile each training step, with CUDA graphs on one GPU
 data_on_device: true  # keep the data in GPU memory where they fit
+recompute: auto       # auto | true | false: compute activations twice instead of keeping them; auto where memory is short
 trainer:              # passed to Lightning's Trainer in every stage; add others with +, see docs/running.md
   gradient_clip_val: null
   accumulate_grad_batches: null

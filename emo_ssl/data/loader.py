@@ -149,6 +149,10 @@ class Placement:
         return self.device.type != "cuda" or array.nbytes <= RESIDENT_SHARE * torch.cuda.mem_get_info(self.device)[0]
 
 
+def drop_resident_data() -> None:
+    _resident_rows.clear()
+
+
 class WindowDataset(Dataset):
     """(x, label) of each window, for any DataLoader."""
 

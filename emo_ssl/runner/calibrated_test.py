@@ -11,6 +11,7 @@ from emo_ssl.data.windows import Windows
 from emo_ssl.evaluation.results import UNCALIBRATED, by_trial, prediction_table
 from emo_ssl.inference.calibration import calibrated
 from emo_ssl.inference.network import Network
+from emo_ssl.runner.memory import train_within_memory
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
 
@@ -21,7 +22,7 @@ def calibrated_predictions(plan: Plan, fold: Fold, network: Network, device: tor
     shared = network
     if experiment.adapts:  # a model that was trained on aligned sessions is no fair baseline without them
         baseline = plan.uncalibrated
-        shared = baseline.train(baseline.folds[plan.folds.index(fold)], device, lambda *_: None).network
+        shared = train_within_memory(baseline, baseline.folds[plan.folds.index(fold)], device).network
 
     def table(own: Network, test: Windows) -> pd.DataFrame:
         return prediction_table(fold.seed, fold.index, test, own.probabilities(own.inputs(test)), classes)

@@ -9,7 +9,6 @@ from torch import distributed
 from emo_ssl.errors import UserError
 from emo_ssl.inference.cuda import require_kernels
 from emo_ssl.inference.network import choose_device
-from emo_ssl.methods.base import Stage, Training
 from emo_ssl.runner.experiment import Experiment
 
 MOST_PROCESSES_ON_FEW_CORES = 8
@@ -51,27 +50,3 @@ def release_gpu_memory() -> None:
     if torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
-
-
-def memory_advice(experiment: Experiment, stage: Stage, device: torch.device) -> str:
-    """What to change when `stage` runs out of memory."""
-    remedies = []
-    if setting := _batch_setting(experiment, stage):
-        remedies.append(f"lower {setting}")
-    if experiment.launcher.name() == "local":
-        remedies.append("lower launcher.workers")
-    if device.type == "cuda" and experiment.data_on_device:
-        remedies.append("set data_on_device=false")
-    if not remedies:
-        remedies.append("use a machine with more" if device.type == "cpu" else "set accelerator=cpu")
-    advice = ", or ".join(remedies)
-    return f"Stage {stage.name} ran out of {device.type.upper()} memory. {advice[0].upper()}{advice[1:]}."
-
-
-def _batch_setting(experiment: Experiment, stage: Stage) -> str | None:
-    """The key that sizes the stage's batches: the first of its sampler's settings that the method exposes."""
-    if not isinstance(stage, Training):
-        return None
-    groups = [group for group, settings in experiment.method if settings is stage.settings]
-    names = [name for name, _ in stage.sampler if hasattr(stage.settings, name)]
-    return f"method.{groups[0]}.{names[0]} (now {getattr(stage.settings, names[0])})" if groups and names else None

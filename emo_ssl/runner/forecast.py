@@ -1,7 +1,7 @@
 """What a fold will need before any of it trains: each stage's steps, arithmetic and memory."""
 
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -19,7 +19,8 @@ from emo_ssl.methods.linear import MOST_VALUES, LinearClassifier
 from emo_ssl.methods.modules import StageModule, Transform
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
-from emo_ssl.training.tracing import StepCost, trace, unnoticed
+from emo_ssl.training.recomputing import recomputing
+from emo_ssl.training.tracing import StepCost, recomputes_exactly, trace, unnoticed
 
 TRACED_SIZES = 2, 4  # of a batch's longest axis
 FEATURE_COPIES = 3  # that fitting a model to them holds at once
@@ -34,7 +35,8 @@ class StageForecast:
     steps: int  # on each device, unless it stops early
     n_windows: int  # in its largest batch
     precision: str
-    cost: StepCost | None  # None if its module cannot take a step outside a Trainer
+    recomputes: bool
+    cost: StepCost | None  # None if its module cannot take a step outside a Trainer, or cannot recompute
 
     @property
     def flops(self) -> float:
@@ -70,15 +72,15 @@ class _Traced:
 _traces: dict[str, list[_Traced]] = {}  # by all that decides them, so that folds and trials share them
 
 
-def forecast(plan: Plan, device: torch.device, fold: Fold | None = None) -> Forecast:
+def forecast(plan: Plan, device: torch.device, fold: Fold | None = None, *, recomputes: bool = False) -> Forecast:
     """By default for the plan's first fold. Finished stages are included."""
     fold, experiment = fold or plan.folds[0], plan.experiment
     described = [
         (vars(stage) | {"module": stage.module.__qualname__}, asdict(plan.task(stage))) for stage in plan.stages
     ]
-    if (key := digest(described, plan.code, experiment.precision, str(device))) not in _traces:
+    if (key := digest(described, plan.code, experiment.precision, str(device), recomputes)) not in _traces:
         with unnoticed(device):
-            _traces[key] = [_trace(plan, fold, device, *each) for each in untrained(plan)]
+            _traces[key] = [_trace(plan, fold, device, recomputes, *each) for each in untrained(plan)]
     stages, split, n_values = [], fold.split, [0]
     n_windows = len(split.train) + len(split.validation) + len(split.test)
     for position, (stage, traced) in enumerate(zip(plan.stages, _traces[key], strict=True)):
@@ -89,7 +91,7 @@ def forecast(plan: Plan, device: torch.device, fold: Fold | None = None) -> Fore
             train, validation = plan.loaders(stage, split, fold.seed)
             steps = stage.settings.epochs_to_train(validates=validation is not None) * _steps(plan, stage, train)
             largest = max(index.size for index in train.steps)
-            stages.append(StageForecast(stage, position, steps, largest, experiment.precision, traced.cost))
+            stages.append(StageForecast(stage, position, steps, largest, experiment.precision, recomputes, traced.cost))
     stores = {*plan.data.store.parts, *(plan.data.source.train.store.parts if plan.data.source else ())}
     n_rows = sum(len(store.rows) * len(store.electrodes) for store in stores)
     data_bytes = 4 * (n_rows + max(n_values)) if device.type == "cuda" and experiment.data_on_device else 0
@@ -123,7 +125,9 @@ def resized_batch(train: Loader, size: int, module: StageModule, device: torch.d
     return next(Loader(windows, train.sampler, target, Placement(device, derive=module.derivation())).batches([index]))
 
 
-def _trace(plan: Plan, fold: Fold, device: torch.device, stage: Stage, module: Any, task: Task) -> _Traced:
+def _trace(
+    plan: Plan, fold: Fold, device: torch.device, recomputes: bool, stage: Stage, module: Any, task: Task
+) -> _Traced:
     if not isinstance(stage, Training):
         return _Traced(None, module.n_features)
     cost = None
@@ -131,7 +135,10 @@ def _trace(plan: Plan, fold: Fold, device: torch.device, stage: Stage, module: A
         train, _ = plan.loaders(stage, fold.split, fold.seed)
         with suppress(Exception):  # a user's module may need its Trainer; a real fault will show in training
             batches = [resized_batch(train, size, module, device) for size in TRACED_SIZES]
-            cost = trace(module.to(device).train(), batches, plan.experiment.precision)
+            module.to(device).train()
+            if not recomputes or recomputes_exactly(module, batches[-1]):
+                with recomputing(module) if recomputes else nullcontext():
+                    cost = trace(module, batches, plan.experiment.precision)
     return _Traced(cost, module.linear.in_features if isinstance(module, LinearClassifier) else 0)
 
 

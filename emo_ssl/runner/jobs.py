@@ -24,11 +24,12 @@ from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import Embedder
 from emo_ssl.runner.calibrated_test import calibrated_predictions
-from emo_ssl.runner.devices import device_for, release_gpu_memory
+from emo_ssl.runner.devices import device_for
 from emo_ssl.runner.disclosure import describe
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.forecast import forecast
 from emo_ssl.runner.launchers.base import Load
+from emo_ssl.runner.memory import require_memory, train_within_memory
 from emo_ssl.runner.output import FoldFiles, FoldResult
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
@@ -125,11 +126,12 @@ class FoldJob:
         device, classes = opened.device, opened.plan.data.dataset.task.classes
         header = opened.header | {"device": device.type}
         say(self.title)
+        for plan in opened.selector.plans if self.run.experiment.search.parts else ():  # before the first one trains
+            require_memory(plan, plan.folds[position], device)
         plan, choice = opened.selector.choose(position, device)
         fold = plan.folds[position]
-        release_gpu_memory()
         with self._tracking(header) as tracker:
-            trained = plan.train(fold, device, tracker.log_epoch)
+            trained = train_within_memory(plan, fold, device, tracker.log_epoch)
             self._save_model(plan, fold, trained, self._origin(header) | {"method": plan.experiment.method.name()})
             table = _predictions(plan, fold, trained, device)
             scores = fold_scores(table, classes) if len(table) else {}

@@ -1,6 +1,6 @@
 """A method's stages on a run's data: checked before anything trains, and keyed by all that decides their weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +18,10 @@ from emo_ssl.inference.calibration import require_calibratable
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage, Training
 from emo_ssl.methods.modules import Transform
-from emo_ssl.runner.devices import memory_advice
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.run_data import Fold, RunData
 from emo_ssl.training.callbacks import Row
-from emo_ssl.training.fold import OutOfMemory, TrainedFold, train_fold
+from emo_ssl.training.fold import TrainedFold, train_fold
 from emo_ssl.training.stage import stage_code
 from emo_ssl.training.transfer import require_fit, require_strangers, require_unseen, stages_from
 
@@ -97,16 +96,27 @@ class Plan:
         return self.experiment.cache_dir / "stages" / f"{stage.name}-{key}"
 
     def train(
-        self, fold: Fold, device: torch.device, report: Callable[[str, Row], None] = lambda *_: None
+        self,
+        fold: Fold,
+        device: torch.device,
+        report: Callable[[str, Row], None] = lambda *_: None,
+        *,
+        recomputed: Collection[int] = (),
+        data_on_device: bool = True,
     ) -> TrainedFold:
-        folders = list(map(self.stage_folder, self.stages, self.keys(fold)))
-        inputs = self.stages, fold.split, self.data.dataset.task, folders, self.experiment
-        try:
-            return train_fold(
-                *inputs, seed=fold.seed, device=device, source=self.data.source, saved=self.data.saved, report=report
-            )
-        except OutOfMemory as error:
-            raise UserError(memory_advice(self.experiment, error.stage, device)) from error
+        """`memory.train_within_memory` chooses the last two."""
+        folders, data = list(map(self.stage_folder, self.stages, self.keys(fold))), self.data
+        settings = self.experiment.model_copy(update={"data_on_device": data_on_device})
+        inputs = self.stages, fold.split, data.dataset.task, folders, settings
+        return train_fold(
+            *inputs,
+            seed=fold.seed,
+            device=device,
+            source=data.source,
+            saved=data.saved,
+            recomputed=recomputed,
+            report=report,
+        )
 
 
 def _is_skipped(stage: Stage) -> TypeGuard[Training]:

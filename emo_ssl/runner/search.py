@@ -17,8 +17,8 @@ from emo_ssl.evaluation.results import probability_columns
 from emo_ssl.fingerprint import code_digest, digest
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Stage
-from emo_ssl.runner.devices import release_gpu_memory
 from emo_ssl.runner.experiment import Experiment
+from emo_ssl.runner.memory import train_within_memory
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold, RunData
 from emo_ssl.runner.search_space import Candidate, Range, Variant
@@ -137,8 +137,7 @@ class Selector:
         with exclusively(file.with_suffix(".lock"), "running the same trial"):
             with suppress(FileNotFoundError, ValueError):
                 return read_json(file)
-            release_gpu_memory()
-            trained = plan.train(fold, device)
+            trained = train_within_memory(plan, fold, device)
             test = trained.inputs.test
             predicted = probability_columns(trained.network.probabilities(test), classes)["predicted"]
             counts = confusion_matrix(np.array(classes)[test.label], predicted, labels=classes).tolist()

@@ -1,6 +1,6 @@
 """One fold: its stages in order, and a sample of what the trained model makes of its windows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -60,6 +60,7 @@ def train_fold(
     device: torch.device,
     source: PretrainingData | None = None,
     saved: Model | None = None,
+    recomputed: Collection[int] = (),  # the positions of the stages that recompute their activations
     report: Callable[[str, Row], None] = lambda stage, row: None,
 ) -> TrainedFold:
     """Each stage keeps its weights in its folder. The first starts from the encoder of `saved`, if that is given."""
@@ -73,6 +74,7 @@ def train_fold(
             if saved and position == 0:
                 inherit(module, saved, task)
             data = stage.datamodule(split, seed, source[1:] if source else None)
+            settings = settings.model_copy(update={"recompute": position in recomputed})
             try:
                 history[stage.name], used[stage.name] = fit_stage(stage, module, data, folder, settings, device, report)
             except RuntimeError as error:

@@ -60,6 +60,7 @@ class TrainerSettings(Settings):
     devices: PositiveInt = 1  # that share a pretraining, which multiplies its batch and so changes its weights
     compile: bool = False
     data_on_device: bool = True
+    recompute: Literal["auto"] | bool = "auto"  # activations; the runner settles it for each stage
     trainer: Entries = Field(default_factory=dict)
     callbacks: Entries = Field(default_factory=dict)  # by any name, or as a list
 

@@ -5,8 +5,8 @@ Meta and fake tensors would need no arithmetic, but fail on code that reads valu
 
 import random
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 from weakref import finalize
@@ -19,8 +19,10 @@ from torch.utils.flop_counter import flop_registry
 
 from emo_ssl.data.loader import Batch
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.training.recomputing import recomputing
 
 ADAM_MOMENTS = 2
+SUMMING_ORDER = 1e-3  # the relative difference between two equal steps that a GPU may make
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,23 @@ def trace(module: StageModule, batches: list[Batch], precision: str) -> StepCost
     state += ADAM_MOMENTS * sum(weight.nbytes for weight in module.parameters() if weight.requires_grad)
     windows = [batch.label.numel() for batch in batches]
     return StepCost(np.array(windows), np.array(held), np.array([small.flops, large.flops], float), state)
+
+
+def recomputes_exactly(module: StageModule, batch: Batch) -> bool:
+    """A user's block may overwrite its input, which raises here, or draw from a generator other than torch's."""
+    start, outcomes = {name: value.clone() for name, value in module.state_dict().items()}, []
+    for manner in (nullcontext(), recomputing(module)):
+        module.load_state_dict(start)
+        with manner, unnoticed(batch.x.device):
+            take_step(module, batch, "float32")
+        gradients = (weight.grad for weight in module.parameters() if weight.grad is not None)
+        outcomes.append([_joined(gradients, batch.x), _joined(module.buffers(), batch.x)])
+        module.zero_grad()
+    return all((ours - plain).norm() <= SUMMING_ORDER * plain.norm() for plain, ours in zip(*outcomes, strict=True))
+
+
+def _joined(tensors: Iterable[Tensor], like: Tensor) -> Tensor:
+    return torch.cat([like.new_zeros(0), *(tensor.flatten() for tensor in tensors)])
 
 
 def take_step(module: StageModule, batch: Batch, precision: str) -> None:

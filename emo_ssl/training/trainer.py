@@ -19,6 +19,7 @@ from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.training.callbacks import Epochs, KeepSigterm, Row, SeedEachEpoch, ShareMeans, Tell
+from emo_ssl.training.recomputing import recomputing
 from emo_ssl.training.settings import TrainerSettings
 
 
@@ -50,6 +51,9 @@ def fit(
     data.data_on_device = settings.data_on_device
     compiles = settings.compile and module.fitting.epochs > 1  # a single epoch would not repay the wait
     with _quiet_lightning(), ExitStack() as undo:
+        used["recomputed"] = settings.recompute is True
+        if used["recomputed"]:
+            undo.enter_context(recomputing(module))
         if "deterministic" in arguments or "benchmark" in arguments:  # Lightning sets these for the whole process
             undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
             undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)

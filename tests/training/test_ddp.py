@@ -81,7 +81,8 @@ def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_wa
 
     def fit():
         data, folder = stage.datamodule(split), tmp_path / "stage"
-        return fit_stage(stage, module, data, folder, TrainerSettings(devices=2), CPU, lambda _, row: rows.append(row))
+        settings = TrainerSettings(devices=2, recompute=not module.dies)  # which must change nothing either
+        return fit_stage(stage, module, data, folder, settings, CPU, lambda _, row: rows.append(row))
 
     with pytest.raises(UserError, match="was killed"):
         fit()
