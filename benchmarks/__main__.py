@@ -10,11 +10,12 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import coverage, data, datasets, live, long_recordings, overhead, scoring, sources, steps
+from benchmarks import coverage, data, datasets, live, long_recordings, overhead, scoring, sources, steps, whole_tables
 from benchmarks.table import HEADER
 from benchmarks.timing import CLOCK, matrix_product, medians
 
 DEFAULT = {
+    "six-folds": whole_tables.six_folds,
     "signals": data.signals,
     "entropy": data.entropy,
     "batches": data.batches,

@@ -1,5 +1,6 @@
 """What a user waits for besides the model: start-up, and a run's own bookkeeping."""
 
+import gc
 from contextlib import ExitStack
 from functools import partial, wraps
 from importlib import import_module
@@ -40,6 +41,7 @@ def start_up():
 
 def whole_run():
     _run("method=gscl", "folds=0", "budget=smoke")  # imports, and other costs of the first use
+    gc.freeze()  # as a command does after its imports
     for name, overrides in RUNS.items():
         total, in_model = _run(*overrides, "budget=quick")
         baseline, result = f"the model's compute, {duration(in_model)}", f"{1 - in_model / total:.0%} outside it"
@@ -50,7 +52,7 @@ def _run(*overrides):
     """Its seconds from a prepared store, and those of them in the augmentations, losses, gradients and optimiser."""
     with scratch() as folder, ExitStack() as patches:
         places = f"cache_dir={folder / 'cache'}", f"output_dir={folder / 'run'}"
-        experiment = compose_experiment("data=synthetic", "accelerator=cpu", *places, *overrides)
+        experiment = compose_experiment("data=synthetic", "accelerator=cpu", "launcher=serial", *places, *overrides)
         open_store(experiment.data, experiment.preprocessing, experiment.cache_dir)
         computing = [(stage.module, name) for stage in experiment.method.stages() for name in MODEL_METHODS]
         computing += [(torch.autograd, "backward"), (import_module("torch.optim.adam"), "adam")]

@@ -58,6 +58,10 @@ class StageModule(LightningModule, ABC):
         self.sums: dict[tuple[str, ...], Sums] = {}  # by the side, and the names that its steps gave
         self.compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this twice around each of a step's hooks, and nn.Module would look for parameters in it.
+        (object if name == "_current_fx_name" else nn.Module).__setattr__(self, name, value)
+
     @abstractmethod
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Scalars to log, among them the "loss" to minimise."""

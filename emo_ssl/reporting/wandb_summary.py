@@ -1,13 +1,11 @@
 """What an experiment's summary run logs to W&B."""
 
 from collections.abc import Iterator
-from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import wandb
-from PIL import Image
 
 from emo_ssl.evaluation.results import PREDICTIONS, TEXT_COLUMNS
 from emo_ssl.reporting.drawing import paper_style
@@ -48,6 +46,5 @@ def _results(run: FinishedRun, title: str) -> dict[str, Any]:
         values[f"tables/{unit}s"] = wandb.Table([unit, *METRIC_NAMES, "marks"], rows)
     with paper_style():
         for drawing in filter(None, (draw(run, title) for draw in _FIGURES)):
-            image = Image.open(BytesIO(drawing.file("png")))
-            values[f"figures/{drawing.name}"] = wandb.Image(image, caption=drawing.caption)
+            values[f"figures/{drawing.name}"] = wandb.Image(drawing.figure, caption=drawing.caption)
     return values
