@@ -2,14 +2,15 @@
 
 import torch
 
-from benchmarks.table import Row, duration, speedup
-from benchmarks.timing import count_operations, matrix_product, medians, timed
+from benchmarks.table import speedup
+from benchmarks.timing import medians, timed
 from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp import caps
 from emo_ssl.nn.dtw import clip_distances
 from emo_ssl.nn.regions import six_regions
 from emo_ssl.recipes import recipe
+from emo_ssl.training.precision import faster_precision, has_fast_bf16
 from tests.plain import bsp_net as plain_bsp_net
 from tests.plain import gscl as plain_gscl
 from tests.plain import hyperbolic as plain_hyperbolic
@@ -31,70 +32,73 @@ def dtw():
 
 def gscl():
     x = torch.randn(8, 4, 32, 128, device=DEVICE)
-    ours = _our_step("gscl", Task(caps.DEAP, 128, (32, 128), ()), x, _labels(x, 2))
+    ours, batch = _first_stage("gscl", Task(caps.DEAP, 128, (32, 128), ())), _batch(x, 2)
     plain = plain_gscl.Pretraining().to(DEVICE)
-    theirs = _step(lambda: plain(x), torch.optim.Adam(plain.parameters()))
-    yield _compared("GSCL pretraining step, DEAP", ours, theirs, rounds=9)
+    yield _compared("GSCL pretraining step, DEAP", ours, batch, plain, lambda: plain(x), rounds=9)
 
 
 def hyperbolic():
     x = torch.randn(2, 28, 62, 1000, device=DEVICE)
-    label = _labels(x, 9)
-    ours = _our_step("hyperbolic", Task(caps.SEED, 200, (62, 200), tuple("abcdefghi")), x, label)
-    plain = plain_hyperbolic.pretraining_step(plain_hyperbolic.Pretraining().to(DEVICE))
+    ours, batch = _first_stage("hyperbolic", Task(caps.SEED, 200, (62, 200), tuple("abcdefghi"))), _batch(x, 9)
+    plain = plain_hyperbolic.Pretraining().to(DEVICE)
     work = "Hyperbolic pretraining step, 56 x 62 x 1000"
-    yield _compared(work, ours, lambda: plain(x, label), rounds=11)
+    yield _compared(work, ours, batch, plain, lambda: plain.loss(x, batch.label), rounds=11)
 
 
 def region():
     method = recipe("region_transformer").method
     x = torch.randn(method.train.batch_size, 62, 5, device=DEVICE)
-    label = _labels(x, 3)
-    ours = _our_step("region_transformer", Task(caps.SEED, 200, (62, 5), tuple("abc"), "de"), x, label)
+    ours, batch = _first_stage("region_transformer", Task(caps.SEED, 200, (62, 5), tuple("abc"), "de")), _batch(x, 3)
     regions = list(six_regions(caps.SEED).values())
     plain = PlainRegionTransformer(regions, 5, 3, method.network, method.region_loss_weight).to(DEVICE)
-    theirs = _step(lambda: plain.loss(x, label), torch.optim.AdamW(plain.parameters()))
-    yield _compared("Region CNN-Transformer step, SEED", ours, theirs, rounds=41)
+    work = "Region CNN-Transformer step, SEED"
+    yield _compared(work, ours, batch, plain, lambda: plain.loss(x, batch.label), rounds=41)
 
 
 def bsp_net():
-    method = recipe("bsp_net").method
-    x = torch.randn(method.pretrain.batch_size if ON_GPU else BSP_NET_CPU_BATCH, 32, 256, device=DEVICE)
-    task, work = Task(caps.DEAP, 128, (32, 256), ()), f"BSP-Net pretraining step, {len(x)} x 32 x 256"
-    ours = _our_step("bsp_net", task, x, _labels(x, 2))
-    plain = plain_bsp_net.Pretraining(method.pretraining().build(task).to(DEVICE))
-    if ON_GPU:
-        yield _compared(work, ours, lambda: plain.step(x), rounds=9)
-        return
-    operations = count_operations(ours)
-    ours_s, plain_s, rate = medians(timed(ours), timed(lambda: plain.step(x)), matrix_product(), rounds=3)
-    result = f"{operations / ours_s / rate:.0%} of the matrix-multiply rate; {plain_s / ours_s:.1f}x"
-    yield Row(work, duration(ours_s), f"plain, {duration(plain_s)}", result)
+    size = recipe("bsp_net").method.pretrain.batch_size if ON_GPU else BSP_NET_CPU_BATCH
+    x = torch.randn(size, 32, 256, device=DEVICE)
+    ours, batch = _first_stage("bsp_net", Task(caps.DEAP, 128, (32, 256), ())), _batch(x, 2)
+    plain = plain_bsp_net.Pretraining(ours)
+    work = f"BSP-Net pretraining step, {size} x 32 x 256"
+    yield _compared(work, ours, batch, plain.module, lambda: plain.batch_loss(x), rounds=9 if ON_GPU else 3)
 
 
-def _labels(x, n_classes):
-    return torch.randint(n_classes, x.shape[:-2], device=DEVICE)
+def _first_stage(method, task):
+    return recipe(method).method.stages()[0].build(task).to(DEVICE)
 
 
-def _our_step(method, task, x, label):
-    """Of the method's first stage."""
-    module = recipe(method).method.stages()[0].build(task).to(DEVICE)
-    optimizer = module.configure_optimizers()
-    if isinstance(optimizer, tuple):  # with a schedule
-        (optimizer,), _ = optimizer
-    return _step(lambda: module.losses(Batch(x, label))["loss"], optimizer)
+def _batch(x, n_classes):
+    return Batch(x, torch.randint(n_classes, x.shape[:-2], device=DEVICE))
 
 
-def _step(loss, optimizer):
+def _compared(work, ours, batch, plain, plain_loss, *, rounds):
+    """Our defaults against plain float32, and both sides in each precision that the hardware has."""
+    default, fitting = faster_precision(ours, batch, DEVICE), ours.fitting
+    precisions = ["float32", "bf16"] if has_fast_bf16(DEVICE) else ["float32"]
+    our_optimizer = ours.configure_optimizers()
+    if isinstance(our_optimizer, tuple):  # with a schedule
+        (our_optimizer,), _ = our_optimizer
+    plain_optimizer = type(our_optimizer)(plain.parameters(), fitting.lr, weight_decay=fitting.weight_decay, fused=True)
+    sides = {"ours": (lambda: ours.losses(batch)["loss"], our_optimizer), "plain": (plain_loss, plain_optimizer)}
+    steps = {(side, precision): _step(*sides[side], precision) for precision in precisions for side in sides}
+
+    calls = 10 if ON_GPU else 1  # a GPU overlaps one step with the launch of the next
+    measures = [timed(step, calls) for step in steps.values()]
+    seconds = dict(zip(steps, medians(*measures, rounds=rounds, warm_ups=2), strict=True))
+    row = speedup(
+        work + ", on the GPU" * ON_GPU, seconds["ours", default], "plain float32", seconds["plain", "float32"]
+    )
+    equal = ", ".join(f"both in {each} {seconds['plain', each] / seconds['ours', each]:.1f}x" for each in precisions)
+    return row._replace(result=f"{row.result} with ours in {default}; {equal}")
+
+
+def _step(loss, optimizer, precision):
     def step():
         optimizer.zero_grad()
-        loss().backward()
+        with torch.autocast(DEVICE.type, torch.bfloat16, enabled=precision == "bf16"):
+            value = loss()
+        value.backward()
         optimizer.step()
 
     return step
-
-
-def _compared(work, ours, plain, *, rounds):
-    calls = 10 if ON_GPU else 1  # a GPU overlaps one step with the launch of the next
-    ours_s, plain_s = medians(timed(ours, calls), timed(plain, calls), rounds=rounds, warm_ups=2)
-    return speedup(work + ", on the GPU" * ON_GPU, ours_s, "plain", plain_s)

@@ -51,7 +51,7 @@ preprocessing:        # each method brings its own values; see docs/preprocessin
   max_rejected: 0.5
 
 accelerator: auto     # auto | cpu | cuda | mps
-precision: float32    # float32 | bf16
+precision: auto       # auto | float32 | bf16: auto takes bf16 where the hardware has it and the stage gains
 devices: 1            # GPUs or CPU processes that share one pretraining; for folds side by side, see launcher
 compile: false        # torch.compile each training step, with CUDA graphs on one GPU
 data_on_device: true  # keep the data in GPU memory where they fit

@@ -28,6 +28,7 @@ SAMPLE_WINDOWS, SAMPLE_VALUES = 512, 2**23  # limits of the sample from which th
 class LinearClassifier(Classifier):
     """A linear layer on z-scored features. It is solved on the CPU when training starts; the steps only measure it."""
 
+    allows_bf16 = False
     inner_accuracy: Tensor
 
     def __init__(self, task: Task, settings: Fitting, features: Features | None) -> None:

@@ -52,6 +52,8 @@ class Sums(Metric):
 class StageModule(LightningModule, ABC):
     """A subclass builds its layers and defines `losses`; logging and the optimiser are taken care of."""
 
+    allows_bf16 = True  # False keeps the whole stage in float32, whatever `precision` says
+
     def __init__(self, task: Task, previous: nn.Module | None, settings: Fitting) -> None:
         super().__init__()
         self.task, self.fitting = task, settings

@@ -10,6 +10,7 @@ from emo_ssl.errors import UserError
 from emo_ssl.inference.cuda import require_kernels
 from emo_ssl.inference.network import choose_device
 from emo_ssl.runner.experiment import Experiment
+from emo_ssl.training.precision import has_fast_bf16
 
 MOST_PROCESSES_ON_FEW_CORES = 8
 
@@ -41,7 +42,7 @@ def device_for(experiment: Experiment) -> torch.device:
 
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return has_fast_bf16(device)
     return device.type == "cpu" or torch.backends.mps.is_macos_or_newer(14, 0)
 
 

@@ -19,6 +19,7 @@ from emo_ssl.methods.linear import MOST_VALUES, LinearClassifier
 from emo_ssl.methods.modules import StageModule, Transform
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
+from emo_ssl.training.precision import choose_precision
 from emo_ssl.training.recomputing import recomputing
 from emo_ssl.training.tracing import StepCost, recomputes_exactly, trace, unnoticed
 
@@ -67,6 +68,7 @@ class Forecast:
 class _Traced:
     cost: StepCost | None
     n_features: int  # for each window, that it holds for the whole fold
+    precision: str = "float32"
 
 
 _traces: dict[str, list[_Traced]] = {}  # by all that decides them, so that folds and trials share them
@@ -91,7 +93,7 @@ def forecast(plan: Plan, device: torch.device, fold: Fold | None = None, *, reco
             train, validation = plan.loaders(stage, split, fold.seed)
             steps = stage.settings.epochs_to_train(validates=validation is not None) * _steps(plan, stage, train)
             largest = max(index.size for index in train.steps)
-            stages.append(StageForecast(stage, position, steps, largest, experiment.precision, recomputes, traced.cost))
+            stages.append(StageForecast(stage, position, steps, largest, traced.precision, recomputes, traced.cost))
     stores = {*plan.data.store.parts, *(plan.data.source.train.store.parts if plan.data.source else ())}
     n_rows = sum(len(store.rows) * len(store.electrodes) for store in stores)
     data_bytes = 4 * (n_rows + max(n_values)) if device.type == "cuda" and experiment.data_on_device else 0
@@ -121,8 +123,12 @@ def resized_batch(train: Loader, size: int, module: StageModule, device: torch.d
     """The largest batch, with its longest axis at this size. The other axes hold groups or pairs."""
     index = max(train.steps, key=np.size)
     index = index.take(np.arange(size), axis=int(np.argmax(index.shape)), mode="wrap")
+    return next(_stand_in_loader(train, module, Placement(device, derive=module.derivation())).batches([index]))
+
+
+def _stand_in_loader(train: Loader, module: StageModule, placement: Placement | None = None) -> Loader:
     windows, target = stand_ins(train.windows, module.task), train.target and stand_ins(train.target, module.task)
-    return next(Loader(windows, train.sampler, target, Placement(device, derive=module.derivation())).batches([index]))
+    return Loader(windows, train.sampler, target, placement)
 
 
 def _trace(
@@ -130,16 +136,17 @@ def _trace(
 ) -> _Traced:
     if not isinstance(stage, Training):
         return _Traced(None, module.n_features)
-    cost = None
+    cost, precision = None, "float32"
     if stage.settings.epochs:
         train, _ = plan.loaders(stage, fold.split, fold.seed)
+        precision = choose_precision(plan.experiment.precision, module, _stand_in_loader(train, module), device)
         with suppress(Exception):  # a user's module may need its Trainer; a real fault will show in training
             batches = [resized_batch(train, size, module, device) for size in TRACED_SIZES]
             module.to(device).train()
             if not recomputes or recomputes_exactly(module, batches[-1]):
                 with recomputing(module) if recomputes else nullcontext():
-                    cost = trace(module, batches, plan.experiment.precision)
-    return _Traced(cost, module.linear.in_features if isinstance(module, LinearClassifier) else 0)
+                    cost = trace(module, batches, precision)
+    return _Traced(cost, module.linear.in_features if isinstance(module, LinearClassifier) else 0, precision)
 
 
 def _steps(plan: Plan, stage: Training, train: Loader) -> int:

@@ -9,6 +9,7 @@ from emo_ssl.data.loader import Loader
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.runner.plan import Plan
+from emo_ssl.training.precision import choose_precision
 from emo_ssl.training.stage import is_finished
 
 LONG_ENOUGH_S = 0.5  # for one trial step to be believed
@@ -24,7 +25,8 @@ def cpu_seconds(plan: Plan) -> float:
         n_epochs = stage.settings.epochs * sum(not is_finished(plan.stage_folder(stage, key)) for key in keys)
         if n_epochs:
             train, _ = plan.loaders(stage, first.split, first.seed)
-            pace = _seconds_per_window(module, train, plan.experiment.precision)
+            precision = choose_precision(plan.experiment.precision, module, train, torch.device("cpu"))
+            pace = _seconds_per_window(module, train, precision)
             total += n_epochs * sum(index.size for index in train.steps) * pace
     return total
 

@@ -26,6 +26,10 @@ CHECKPOINT_TIME_SHARE = 0.05
 CHECKPOINT_EVERY_S = 3.0  # at most
 
 
+class Diverged(UserError):
+    """A loss is no longer finite."""
+
+
 def seed_torch(*numbers: int) -> None:
     # torch.manual_seed takes a millisecond to queue its call for each kind of GPU that is absent.
     seeded = torch if torch.accelerator.is_available() else torch.default_generator
@@ -156,10 +160,10 @@ class Epochs(Checkpoint):
 
     def _require_finite(self, row: Row) -> None:
         if broken := [f"{name} is {value}" for name, value in row.items() if not math.isfinite(value)]:
-            raise UserError(
+            raise Diverged(
                 f"Stage {self.stage} diverged in epoch {row['epoch'] + 1}: {', '.join(broken[:3])}. "
-                f"Lower its learning rate (now {self.fitting.lr:g}), use precision=float32, or look for extreme "
-                "amplitudes with python -m emo_ssl.prepare."
+                f"Lower its learning rate (now {self.fitting.lr:g}), or look for extreme amplitudes with "
+                "python -m emo_ssl.prepare. If you set precision=bf16, leave that out."
             )
 
     def _save_if_due(self, trainer: Trainer) -> None:

@@ -25,7 +25,7 @@ from torch import distributed
 from emo_ssl.data.store import Store
 from emo_ssl.errors import UserError
 from emo_ssl.processes import Child
-from emo_ssl.training.callbacks import Tell
+from emo_ssl.training.callbacks import Diverged, Tell
 
 
 class _Ended(NamedTuple):
@@ -94,7 +94,7 @@ def _be_rank(
         work(caller.send if rank == 0 else lambda _: None, rank)
         outcome = _Ended(None)
     except UserError as error:
-        outcome = _Ended(UserError(str(error)))
+        outcome = _Ended(error if isinstance(error, Diverged) else UserError(str(error)))
     except OSError as error:
         outcome = _Ended(error)
     except Exception:  # as text, since not every error survives pickling

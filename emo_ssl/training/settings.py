@@ -56,7 +56,7 @@ Entries = Annotated[dict[str, Any], BeforeValidator(_without_nulls)]
 
 
 class TrainerSettings(Settings):
-    precision: Literal["float32", "bf16"] = "float32"
+    precision: Literal["auto", "float32", "bf16"] = "auto"
     devices: PositiveInt = 1  # that share a pretraining, which multiplies its batch and so changes its weights
     compile: bool = False
     data_on_device: bool = True

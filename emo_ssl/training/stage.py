@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -21,6 +22,7 @@ from emo_ssl.settings import Settings
 from emo_ssl.storage import exclusively, write_file
 from emo_ssl.training.callbacks import Position, Row, StageProgress, Tell
 from emo_ssl.training.ddp import run_in_ranks
+from emo_ssl.training.precision import train_in_precision
 from emo_ssl.training.settings import TrainerSettings
 from emo_ssl.training.trainer import Fitted, fit
 
@@ -78,12 +80,20 @@ def fit_stage(
             report(stage.name, news)
             display.end_epoch(news)
 
-    def train(tell: Tell, rank: int = 0) -> Fitted:
+    def train(settings: TrainerSettings, tell: Tell, rank: int = 0) -> Fitted:
         fitted = fit(stage, module, data, folder / CHECKPOINT, settings, device, tell)
         if rank == 0:
             _save(module, fitted, folder)
             (folder / CHECKPOINT).unlink(missing_ok=True)
         return fitted
+
+    def train_in(precision: str) -> Fitted:
+        work = partial(train, settings.model_copy(update={"precision": precision}))
+        if (n_ranks := settings.n_ranks(stage)) == 1:
+            return work(tell)
+        module.cpu()  # so that no rank unpickles it onto another's GPU
+        run_in_ranks(work, tell, n_ranks, device, scratch_dir=folder / "ranks")
+        return _restore(module, folder)
 
     with exclusively(folder / "lock", f"running the same {stage.name} stage"):
         _discard_damaged(stage.name, folder)
@@ -98,11 +108,8 @@ def fit_stage(
             _save(module, fitted := Fitted([], {}), folder)
             return fitted
         try:
-            if (n_ranks := settings.n_ranks(stage)) == 1:
-                return train(tell)
-            module.cpu()  # so that no rank unpickles it onto another's GPU
-            run_in_ranks(train, tell, n_ranks, device, scratch_dir=folder / "ranks")
-            return _restore(module, folder)
+            stage_inputs = stage.name, module, data.train_dataloader(), folder / CHECKPOINT
+            return train_in_precision(train_in, *stage_inputs, settings.precision, device)
         finally:
             display.close(finished=is_finished(folder))
 

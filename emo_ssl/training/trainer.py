@@ -19,6 +19,7 @@ from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.training.callbacks import Epochs, KeepSigterm, Row, SeedEachEpoch, ShareMeans, Tell
+from emo_ssl.training.precision import RecordPrecision
 from emo_ssl.training.recomputing import recomputing
 from emo_ssl.training.settings import TrainerSettings
 
@@ -39,8 +40,9 @@ def fit(
 ) -> Fitted:
     """Train here, perhaps as one of several ranks. Leaves the module on the CPU with its final weights."""
     n_ranks, validates = settings.n_ranks(stage), len(data.split.validation) > 0
-    used: dict[str, Any] = {"precision": settings.precision}
+    used: dict[str, Any] = {}
     used |= {"threads": torch.get_num_threads()} if device.type == "cpu" else {}
+    precision = RecordPrecision(settings.precision)
     epochs = Epochs(stage.name, module.fitting, checkpoint, tell)
     # A callback that watches validation has nothing to do in a stage without it.
     theirs = [each for each in settings.new_callbacks() if validates or not _monitored(each).startswith("val_")]
@@ -69,7 +71,7 @@ def fit(
                 strategy=DDPStrategy(find_unused_parameters=True) if n_ranks > 1 else "auto",
                 precision="bf16-mixed" if settings.precision == "bf16" else "32-true",
                 max_epochs=module.fitting.epochs_to_train(validates=validates),
-                callbacks=[SeedEachEpoch(data.seed), KeepSigterm(), ShareMeans(), *theirs, epochs],
+                callbacks=[SeedEachEpoch(data.seed), KeepSigterm(), ShareMeans(), precision, *theirs, epochs],
                 plugins=[LightningEnvironment()],  # under Slurm too, a run is one task that resumes by itself
                 logger=epochs.logger if theirs else False,
                 default_root_dir=checkpoint.parent,
@@ -88,7 +90,7 @@ def fit(
     module.zero_grad()
     if epochs.best_weights:
         module.load_state_dict(epochs.best_weights)
-    return Fitted(epochs.history, used)
+    return Fitted(epochs.history, {"precision": precision.label} | used)
 
 
 def _monitored(callback: object) -> str:

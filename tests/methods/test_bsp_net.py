@@ -119,8 +119,8 @@ def test_pretraining_equals_the_plain_version(overrides):
 def test_the_plain_step_trains():
     module, _ = build()
     reference = plain.Pretraining(module)
-    assert reference.step(batch_for(module, 8).x).isfinite()
-    assert not any(map(torch.equal, module.parameters(), reference.module.parameters()))
+    reference.batch_loss(batch_for(module, 8).x).backward()
+    assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in reference.module.parameters())
 
 
 @pytest.mark.parametrize(

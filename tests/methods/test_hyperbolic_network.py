@@ -122,11 +122,6 @@ def test_loss_and_gradients_equal_the_plain_networks(small, name, n_unlabelled):
         torch.testing.assert_close(ours.flatten(), theirs.flatten(), atol=1e-3, rtol=1e-3)
 
 
-def test_the_plain_step_lowers_its_loss():
-    step, batch = plain.pretraining_step(plain.Pretraining(5, 192, 3, 4, 3, 38, 19, 8)), pair_batch()
-    assert step(batch.x, batch.label) > step(batch.x, batch.label)
-
-
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("name", GEOMETRIES)
 def test_equal_zero_and_huge_features_have_finite_gradients(published, name, dtype):

@@ -148,23 +148,16 @@ def nt_xent(first, second, temperature):
 
 
 class Pretraining:
-    """Trains a copy of a BSPNetPretraining, in the default memory format and with the default optimiser."""
+    """The loss of a copy of a BSPNetPretraining, in the default memory format."""
 
     def __init__(self, module):
         self.module = copy.deepcopy(module).to(memory_format=torch.contiguous_format)
         self.settings, self.sizes = module.settings, module.encoder.backbone.regions.sizes
-        self.optimizer = torch.optim.AdamW(
-            self.module.parameters(), lr=self.settings.lr, weight_decay=self.settings.weight_decay
-        )
 
-    def step(self, x):
-        """One update on (batch, electrodes, samples)."""
+    def batch_loss(self, x):
+        """For (batch, electrodes, samples)."""
         clean = self.module.encoder.standardize(x)[:, self.module.encoder.backbone.regions.order]
-        loss = self.loss(clean, *self.draw_views(clean))
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
-        return loss.detach()
+        return self.loss(clean, *self.draw_views(clean))
 
     def draw_views(self, clean):
         settings, pairs, masks, reused = self.settings.augment, [], [], []

@@ -79,20 +79,6 @@ class Pretraining(nn.Module):
         return loss
 
 
-def pretraining_step(network):
-    """A function that trains `network` on one batch of (2, clips, electrodes, samples) and (2, clips) labels."""
-    optimizer = torch.optim.Adam(network.parameters(), lr=7e-4, weight_decay=0.015)
-
-    def step(x, label):
-        optimizer.zero_grad()
-        loss = network.loss(x, label)
-        loss.backward()
-        optimizer.step()
-        return loss
-
-    return step
-
-
 def learned_entropy(window, scale, spatial, temporal):
     """(electrodes, samples) -> (spatial * temporal,). Offsets and biases cannot change a variance."""
     sources = spatial @ (window / scale[:, None])
