@@ -25,7 +25,7 @@ def parse_arguments() -> Namespace:
     parser.add_argument("overrides", nargs="*", metavar="key=value", help="for every run, as in emo_ssl.run")
     parser.add_argument("--only", action="append", default=[], metavar="AXIS=LABEL", help="leave out the other labels")
     parser.add_argument("--select", action="append", default=[], metavar="AXIS", help="choose its label on validation")
-    parser.add_argument("--dry-run", action="store_true", help="list the stages to train and those already done")
+    parser.add_argument("--dry-run", action="store_true", help="forecast what is left: stages, memory and time")
     parser.add_argument("--config-dir", "-cd", type=user_path, metavar="DIR", help="more configs, as in emo_ssl.run")
     report.add_metrics_option(parser)
     arguments = parser.parse_intermixed_args()
@@ -46,11 +46,11 @@ def main(arguments: Namespace) -> None:
 
     with importing():
         import_module("emo_ssl.runner.driver")
-    if arguments.dry_run:
-        dry_run(cells)
-        return
     identity = digest([cell.experiment.identity for cell in cells])
     folder = cells[0].experiment.output_dir or Path("runs", f"{name}-{identity[:8]}")
+    if arguments.dry_run:
+        dry_run(cells, folder)
+        return
     failures = run_study(name, study, cells, folder)
     if len(failures) < len(cells):
         report.main(

@@ -85,6 +85,8 @@ hydra:
         python -m emo_ssl.prepare data=seed data.root=~/SEED
         python -m emo_ssl.run -m experiment=gscl_deap data.root=~/DEAP data.target=valence,arousal
 
+      --dry-run trains nothing, and forecasts each stage's memory and time on this hardware.
+
       == Groups ==
       $APP_CONFIG_GROUPS
       == Keys, for the groups chosen ==

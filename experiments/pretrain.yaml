@@ -14,6 +14,8 @@ hydra:
         python -m emo_ssl.pretrain method=bsp_net data=manifest data.root=unlabelled.csv output_dir=encoder
         python -m emo_ssl.pretrain method=simclr data=deap data.root=~/DEAP +data@sources.seed=seed sources.seed.root=~/SEED
 
+      --dry-run trains nothing, and forecasts each stage's memory and time on this hardware.
+
       == Groups ==
       $APP_CONFIG_GROUPS
       == Keys, for the groups chosen ==

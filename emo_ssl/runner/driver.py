@@ -20,16 +20,17 @@ from emo_ssl.reporting.terminal import show_plan, show_results
 from emo_ssl.runner import trackers
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.devices import device_for, release_gpu_memory
+from emo_ssl.runner.dry_run import Waves, seconds_left
 from emo_ssl.runner.experiment import Experiment
-from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run
-from emo_ssl.runner.launchers.base import Launcher, Needs, Serial
+from emo_ssl.runner.jobs import FoldJob, Outline, Run, open_run, waves_of
+from emo_ssl.runner.launchers.base import FLOPS_PER_S, Launcher, Needs, Serial
 from emo_ssl.runner.launchers.local import Auto
 from emo_ssl.runner.output import FoldFiles, FoldResult, claim
 from emo_ssl.runner.progress import following
-from emo_ssl.runner.timing import cpu_seconds
 from emo_ssl.training.callbacks import sigterm_as_interrupt
 
 Results = dict[str, Any]  # what results.json holds
+LONG_S = 120  # a wait to warn of
 
 
 def run_experiment(experiment: Experiment) -> Results:
@@ -103,8 +104,6 @@ class _Launch:
             job.log_again(header, result)
         self.finished |= finished
         self._merge_if_complete(run)
-        if self.place == "cpu" and experiment.budget == "paper" and run not in self.ended:
-            _warn_of_the_wait(cpu_seconds(open_run(run).plan), self.launcher)
 
     def _train(self) -> Generator[None]:
         """Yields whenever a fold has ended."""
@@ -112,12 +111,15 @@ class _Launch:
         jobs = [job for run, outline in self.outlines.items() if run not in self.ended for job in outline.jobs]
         if not jobs:
             return
-        waves = [(self.launcher.arranged([job.load for job in wave], self.needs), wave) for wave in _waves(jobs)]
+        waves = [(self.launcher.arranged([job.load for job in wave], self.needs), wave) for wave in waves_of(jobs)]
         if all(isinstance(launcher, Serial) for launcher, _ in waves):
             waves = [(Serial(), jobs)]
         elif self.launcher.trains_here:
             trackers.preload(jobs[0].run.experiment)
-        with following([job for job in jobs if job not in self.finished], self.place) as self.progress:
+        unfinished = [job for job in jobs if job not in self.finished]
+        if self.place == "cpu":
+            _warn_of_the_wait(waves, unfinished)
+        with following(unfinished, self.place) as self.progress:
             for launcher, wave in waves:
                 yield from self._train_with(launcher, wave)
                 if self.launcher.falls_back:
@@ -178,18 +180,16 @@ class _Launch:
         return results
 
 
-def _warn_of_the_wait(seconds: float, launcher: Launcher) -> None:
-    if seconds > 120:
-        sooner = "if it stops early" if isinstance(launcher, Serial) else "with workers side by side"
+def _warn_of_the_wait(waves: Waves, jobs: list[FoldJob]) -> None:
+    """Timing the steps takes seconds, so only if a rough guess is long."""
+    papers = [job for job in jobs if job.run.experiment.budget == "paper"]
+    if (
+        sum(job.load.seconds(FLOPS_PER_S["cpu"]) for job in papers) > LONG_S
+        and (seconds := seconds_left(waves)) > LONG_S
+    ):
         say(
-            f"On this CPU, budget=paper will take about {duration(seconds)}, less {sooner}.\n"
+            f"On this CPU, budget=paper will take about {duration(seconds)}, less if it stops early.\n"
             "budget=quick takes minutes. Ctrl-C is safe: the same command continues.",
             style="yellow",
+            always=True,
         )
-
-
-def _waves(jobs: list[FoldJob]) -> list[list[FoldJob]]:
-    """Of the folds that share a pretraining one goes first, so that the others hold no GPU while they wait for it."""
-    leaders = {job.first_to_train or job: job for job in reversed(jobs)}
-    leading = set(leaders.values())
-    return [[job for job in jobs if job in leading], [job for job in jobs if job not in leading]]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from emo_ssl.data.loader import Batch, Loader, Placement
+from emo_ssl.data.loader import Loader, Placement
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
 from emo_ssl.fingerprint import digest
@@ -71,16 +71,13 @@ class _Traced:
     precision: str = "float32"
 
 
-_traces: dict[str, list[_Traced]] = {}  # by all that decides them, so that folds and trials share them
+_traces: dict[tuple[str, bool], list[_Traced]] = {}
 
 
 def forecast(plan: Plan, device: torch.device, fold: Fold | None = None, *, recomputes: bool = False) -> Forecast:
     """By default for the plan's first fold. Finished stages are included."""
     fold, experiment = fold or plan.folds[0], plan.experiment
-    described = [
-        (vars(stage) | {"module": stage.module.__qualname__}, asdict(plan.task(stage))) for stage in plan.stages
-    ]
-    if (key := digest(described, plan.code, experiment.precision, str(device), recomputes)) not in _traces:
+    if (key := (design(plan, device), recomputes)) not in _traces:
         with unnoticed(device):
             _traces[key] = [_trace(plan, fold, device, recomputes, *each) for each in untrained(plan)]
     stages, split, n_values = [], fold.split, [0]
@@ -98,6 +95,20 @@ def forecast(plan: Plan, device: torch.device, fold: Fold | None = None, *, reco
     n_rows = sum(len(store.rows) * len(store.electrodes) for store in stores)
     data_bytes = 4 * (n_rows + max(n_values)) if device.type == "cuda" and experiment.data_on_device else 0
     return Forecast(device, stages, data_bytes, 4 * FEATURE_COPIES * max(n_values))
+
+
+def design(plan: Plan, device: torch.device) -> str:
+    """Equal for plans whose steps cost the same, so that a process measures once for all folds and learning rates."""
+    described = []
+    for stage in plan.stages:
+        own = (
+            {"settings": stage.settings.model_dump(exclude={"lr", "weight_decay"})}
+            if isinstance(stage, Training)
+            else {}
+        )
+        described.append((vars(stage) | own | {"module": stage.module.__qualname__}, asdict(plan.task(stage))))
+    size = len(plan.data.dataset.windows), plan.experiment.label_fraction  # few steps may mean another precision
+    return digest(described, plan.code, size, plan.experiment.precision, str(device))
 
 
 def untrained(plan: Plan) -> Iterator[tuple[Stage, Any, Task]]:
@@ -119,16 +130,15 @@ def stand_ins(windows: Windows, task: Task) -> Windows:
     return replace(windows, features=sliding_window_view(noise, task.shape[0])[: len(windows)])
 
 
-def resized_batch(train: Loader, size: int, module: StageModule, device: torch.device) -> Batch:
-    """The largest batch, with its longest axis at this size. The other axes hold groups or pairs."""
+def stand_in_loader(real: Loader, module: StageModule, device: torch.device) -> Loader:
+    windows, target = stand_ins(real.windows, module.task), real.target and stand_ins(real.target, module.task)
+    return Loader(windows, real.sampler, target, Placement(device, derive=module.derivation()))
+
+
+def resized(train: Loader, size: int) -> np.ndarray:
+    """The largest batch's windows, with its longest axis at this size. The other axes hold groups or pairs."""
     index = max(train.steps, key=np.size)
-    index = index.take(np.arange(size), axis=int(np.argmax(index.shape)), mode="wrap")
-    return next(_stand_in_loader(train, module, Placement(device, derive=module.derivation())).batches([index]))
-
-
-def _stand_in_loader(train: Loader, module: StageModule, placement: Placement | None = None) -> Loader:
-    windows, target = stand_ins(train.windows, module.task), train.target and stand_ins(train.target, module.task)
-    return Loader(windows, train.sampler, target, placement)
+    return index.take(np.arange(size), axis=int(np.argmax(index.shape)), mode="wrap")
 
 
 def _trace(
@@ -139,9 +149,11 @@ def _trace(
     cost, precision = None, "float32"
     if stage.settings.epochs:
         train, _ = plan.loaders(stage, fold.split, fold.seed)
-        precision = choose_precision(plan.experiment.precision, module, _stand_in_loader(train, module), device)
+        precision = choose_precision(
+            plan.experiment.precision, module, stand_in_loader(train, module, torch.device("cpu")), device
+        )
         with suppress(Exception):  # a user's module may need its Trainer; a real fault will show in training
-            batches = [resized_batch(train, size, module, device) for size in TRACED_SIZES]
+            batches = list(stand_in_loader(train, module, device).batches([resized(train, n) for n in TRACED_SIZES]))
             module.to(device).train()
             if not recomputes or recomputes_exactly(module, batches[-1]):
                 with recomputing(module) if recomputes else nullcontext():
@@ -151,8 +163,6 @@ def _trace(
 
 def _steps(plan: Plan, stage: Training, train: Loader) -> int:
     """In an epoch, on each device."""
-    n_steps, limit = (
-        len(train) // plan.experiment.n_ranks(stage),
-        plan.experiment.trainer.get("limit_train_batches", 1.0),
-    )
+    n_steps = len(train) // plan.experiment.n_ranks(stage)
+    limit = plan.experiment.trainer.get("limit_train_batches", 1.0)
     return min(n_steps, limit) if isinstance(limit, int) else max(1, int(n_steps * limit))

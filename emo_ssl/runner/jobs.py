@@ -6,6 +6,7 @@ Both carry settings only. Whichever process runs one opens the data itself.
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -58,6 +59,7 @@ class Run:
     experiment: Experiment = field(compare=False)
     attempt: UUID = field(default_factory=uuid4)
     command: str = field(default_factory=this_command)
+    checks_memory: bool = True  # a dry run shows a refusal beside its forecast
 
     def __str__(self) -> str:
         return self.experiment.folder_name
@@ -73,6 +75,9 @@ class Run:
             first = plan.stage_folder(plan.stages[0], plan.keys(fold)[0])
             to_train = first.name if isinstance(plan.stages[0], Training) and not is_finished(first) else None
             jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(keys[position]), to_train, load))
+        if self.checks_memory and self.experiment.launcher.trains_here:  # before any worker starts, or another run
+            for position in islice((place for place, job in enumerate(jobs) if not job.files.load()), 1):
+                opened.require_memory(position)
         return Outline(opened.header, digest(self.experiment.identity, plan.data.store.fingerprint, keys), jobs)
 
 
@@ -126,8 +131,7 @@ class FoldJob:
         device, classes = opened.device, opened.plan.data.dataset.task.classes
         header = opened.header | {"device": device.type}
         say(self.title)
-        for plan in opened.selector.plans if self.run.experiment.search.parts else ():  # before the first one trains
-            require_memory(plan, plan.folds[position], device)
+        opened.require_memory(position)
         plan, choice = opened.selector.choose(position, device)
         fold = plan.folds[position]
         with self._tracking(header) as tracker:
@@ -185,6 +189,11 @@ class OpenRun:
     def device(self) -> torch.device:
         return device_for(self.experiment)
 
+    def require_memory(self, position: int) -> None:
+        """For all that the fold may train, before any of it starts."""
+        for plan in self.selector.plans:
+            require_memory(plan, plan.folds[position], self.device)
+
     def load(self) -> Load:
         """Of one fold; in a search, of its largest plan."""
         forecasts = [forecast(plan, self.device) for plan in self.selector.plans]
@@ -208,6 +217,13 @@ class OpenRun:
 @lru_cache(maxsize=1)
 def open_run(run: Run) -> OpenRun:
     return OpenRun(run.experiment)
+
+
+def waves_of(jobs: list[FoldJob]) -> list[list[FoldJob]]:
+    """Of the folds that share a pretraining one goes first, so that the others hold no GPU while they wait for it."""
+    leaders = {job.first_to_train or job: job for job in reversed(jobs)}
+    leading = set(leaders.values())
+    return [[job for job in jobs if job in leading], [job for job in jobs if job not in leading]]
 
 
 def _predictions(plan: Plan, fold: Fold, trained: TrainedFold, device: torch.device) -> pd.DataFrame:

@@ -127,11 +127,11 @@ def _refusal(experiment: Experiment, stage: StageForecast, room: int, device: to
 
 
 def _remedy(experiment: Experiment, device: torch.device, smaller_batch: str | None) -> str:
+    chose_workers = experiment.launcher.name() == "local" or getattr(experiment.launcher, "workers", None)
     remedies = {
         "set recompute=auto": experiment.recompute is False,
         smaller_batch or "": smaller_batch,
-        "lower launcher.workers": experiment.launcher.name() == "local"
-        or getattr(experiment.launcher, "workers", None),
+        "lower launcher.workers": chose_workers,
         "raise launcher.memory_gb": experiment.launcher.name() == "slurm" and device.type == "cpu",
         "use a machine with more": True,
     }
@@ -149,7 +149,7 @@ def _batch_setting(experiment: Experiment, stage: Stage) -> tuple[str, int] | No
 
 
 def gibibytes(n_bytes: int) -> str:
-    return f"{n_bytes / 2**30:.1f} GiB" if n_bytes >= 2**30 else f"{n_bytes / MIB:.0f} MiB"
+    return f"{n_bytes / 2**30:.1f} GiB" if n_bytes >= 2**30 else f"{-(-n_bytes // MIB)} MiB"
 
 
 def free_bytes(device: torch.device) -> int:

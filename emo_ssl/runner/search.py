@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from emo_ssl.errors import UserError
 from emo_ssl.evaluation.results import probability_columns
 from emo_ssl.fingerprint import code_digest, digest
 from emo_ssl.inference.network import Network
-from emo_ssl.methods.base import Stage
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.memory import train_within_memory
 from emo_ssl.runner.plan import Plan
@@ -55,15 +53,8 @@ class Selector:
     def keys(self, position: int) -> list[Any]:
         """What decides the weights in the run's fold at this position. Raises if a stage cannot run."""
         for plan in self.plans if self.search.parts and position == 0 else ():
-            self._inner_folds(plan, position)
+            self.inner_folds(plan, position)
         return [plan.keys(plan.folds[position]) for plan in self.plans]
-
-    def stages(self) -> Iterator[tuple[Stage, Path]]:
-        """Each stage with its folder; for a search, those of its grid's inner folds, since the rest is not known."""
-        for plan in self.plans:
-            for position, outer in enumerate(plan.folds):
-                for fold in self._inner_folds(plan, position) if self.search.parts else [outer]:
-                    yield from zip(plan.stages, map(plan.stage_folder, plan.stages, plan.keys(fold)), strict=True)
 
     def choose(self, position: int, device: torch.device) -> tuple[Plan, dict[str, Any]]:
         """The plan to refit and test in that fold, and what the fold's record says of the choice."""
@@ -104,7 +95,7 @@ class Selector:
         try:
             with silenced():
                 plan = self._plan(candidate)
-                counts = np.sum([self._confusion(plan, fold, device) for fold in self._inner_folds(plan, position)], 0)
+                counts = np.sum([self._confusion(plan, fold, device) for fold in self.inner_folds(plan, position)], 0)
         except UserError as error:  # such as a loss that diverges
             if isinstance(error.__cause__, OutOfMemory):  # the choice must not depend on the machine
                 raise
@@ -113,7 +104,7 @@ class Selector:
         recalls = hits[totals > 0] / totals[totals > 0]
         return SearchTrial(candidate, {"accuracy": hits.sum() / totals.sum(), "balanced_accuracy": recalls.mean()})
 
-    def _inner_folds(self, plan: Plan, position: int) -> list[Fold]:
+    def inner_folds(self, plan: Plan, position: int) -> list[Fold]:
         outer = plan.folds[position]
         splits = outer.split.inner(self.search.n_folds)
         if not splits:

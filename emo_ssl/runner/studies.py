@@ -19,7 +19,6 @@ from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from emo_ssl.console import logged_to, say
 from emo_ssl.errors import UserError, did_you_mean
-from emo_ssl.methods.base import Training
 from emo_ssl.outputs import Outputs
 from emo_ssl.readers.base import Names
 from emo_ssl.runner.config import CONFIG_DIR, compose_config, compose_experiment
@@ -209,7 +208,7 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
         if outputs.claim(STUDY, ("format_version", "axes", "runs"), ()) not in (None, record):
             say(f"{folder} held another study. Its {STUDY} is now in {outputs.set_aside([STUDY])}")
         write_json(folder / STUDY, record)
-    placed = [cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name}) for cell in cells]
+    placed = _placed(cells, folder)
     failures = []
     log = placed[0].cache_dir / "jobs" / f"study_{folder.resolve().name}.log"
     say(f"{study.title}. Log: {log}", style="bold")
@@ -223,31 +222,13 @@ def run_study(name: str, study: Study, cells: Sequence[Cell], folder: Path) -> l
     return failures
 
 
-def dry_run(cells: Sequence[Cell]) -> Counter[tuple[str, str]]:
-    """List each run's stages as done, to train, or shared with an earlier run; returns the counts of all."""
-    from emo_ssl.runner.search import Selector
-    from emo_ssl.training.stage import is_finished
+def dry_run(cells: Sequence[Cell], folder: Path | None = None) -> Counter[tuple[str, str]]:
+    """Show what each run has left to train, and return the counts of all stages by name and state."""
+    from emo_ssl.runner.dry_run import dry_run
 
-    totals: Counter[tuple[str, str]] = Counter()
-    planned: set[Path] = set()
-    for cell in cells:
-        counts: Counter[tuple[str, str]] = Counter()
-        try:
-            stages = list(Selector(cell.experiment).stages())
-        except UserError as error:
-            say(f"{cell}\n  cannot run: {error}")
-            continue
-        for stage, folder in stages:
-            if isinstance(stage, Training):
-                state = "shared" if folder in planned else "done" if is_finished(folder) else "to train"
-                counts[stage.name, state] += 1
-                planned.add(folder)
-        inner = " (on inner folds)" if cell.experiment.search.parts else ""
-        say(f"{cell}\n  {_listed(counts)}{inner}")
-        totals += counts
-    say(f"In all: {_listed(totals)}", style="bold")
-    return totals
+    experiments = _placed(cells, folder) if folder else [cell.experiment for cell in cells]
+    return dry_run(list(zip(map(str, cells), experiments, strict=True)), together=True)
 
 
-def _listed(counts: Counter[tuple[str, str]]) -> str:
-    return "; ".join(f"{stage}: {count} {state}" for (stage, state), count in counts.items())
+def _placed(cells: Sequence[Cell], folder: Path) -> list[Experiment]:
+    return [cell.experiment.model_copy(update={"output_dir": folder / cell.experiment.folder_name}) for cell in cells]

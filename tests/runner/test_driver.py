@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,8 +7,6 @@ from sklearn import metrics
 
 from emo_ssl.errors import UserError
 from emo_ssl.inference.model import Model
-from emo_ssl.methods.baselines.modules import MLPClassifier
-from emo_ssl.runner import timing
 from emo_ssl.runner.plan import Plan
 
 CLASSES = ["emotion1", "emotion2", "emotion3"]
@@ -114,12 +111,3 @@ def test_a_repeated_run_predicts_nothing_again_but_repairs_a_damaged_model(run, 
     files[1].write_bytes(b"damaged")
     run(*settings, f"output_dir={folder}")
     assert [path.read_bytes() for path in files] == contents
-
-
-def test_the_forecast_scales_a_few_windows_up_to_every_epoch_and_fold(experiment, monkeypatch):
-    sizes, losses = [], MLPClassifier.losses
-    monkeypatch.setattr(MLPClassifier, "losses", lambda self, batch: sizes.append(len(batch.x)) or losses(self, batch))
-    monkeypatch.setattr(timing, "time", SimpleNamespace(monotonic=lambda: sum(sizes) / 10))  # 0.1 s per window
-    plan = Plan(experiment("method=mlp", "folds=[0]", "seeds=[0,1,2]", "method.train.max_steps=null"))
-    n_windows = 3 * plan.stages[0].settings.epochs * len(plan.folds[0].full_split.train)
-    assert timing.cpu_seconds(plan) == pytest.approx(n_windows / 10) and max(sizes) == 8

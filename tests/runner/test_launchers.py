@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 
 from emo_ssl import UserError
 from emo_ssl.runner import jobs
-from emo_ssl.runner.driver import _waves, run_experiments
+from emo_ssl.runner.driver import run_experiments
+from emo_ssl.runner.jobs import waves_of
 from emo_ssl.runner.launchers import local, slurm
 from emo_ssl.runner.launchers.base import Needs
 from emo_ssl.runner.launchers.local import Local
@@ -89,7 +90,7 @@ def test_where_a_run_happens_is_no_part_of_its_identity(experiment):
 
 def test_folds_that_share_a_pretraining_wait_for_the_first_of_them():
     folds = [jobs.FoldJob(None, "", 0, index, "", stage) for index, stage in enumerate(["a", "a", None, "b", None])]
-    assert [[job.index for job in wave] for wave in _waves(folds)] == [[0, 2, 3, 4], [1]]
+    assert [[job.index for job in wave] for wave in waves_of(folds)] == [[0, 2, 3, 4], [1]]
 
 
 def test_a_fold_refuses_to_run_on_code_that_changed_while_it_waited(experiment, monkeypatch):

@@ -64,7 +64,7 @@ def _on_cores(loads: Sequence[Load]) -> Launcher:
     from joblib import cpu_count
 
     def seconds(n_workers: int, threads: int) -> float:
-        return _makespan([load.seconds(FLOPS_PER_S["cpu"] * threads**THREAD_EXPONENT) for load in loads], n_workers)
+        return makespan([load.seconds(FLOPS_PER_S["cpu"] * threads**THREAD_EXPONENT) for load in loads], n_workers)
 
     cores = min(torch.get_num_threads(), cpu_count(only_physical_cores=True))
     room = _room("cpu", WORKER_BYTES + max(load.device_bytes + load.host_bytes for load in loads))
@@ -89,7 +89,7 @@ def _on_cards(loads: Sequence[Load]) -> Launcher:
     sharing = max(1, min(MOST_ON_A_CARD, int(sum(each) / busy), *(_room(f"cuda:{card}", need) for card in cards)))
     room = _room("cpu", CUDA_WORKER_BYTES + max(load.host_bytes for load in loads))
     n_workers = min(sharing * len(cards), len(loads), cores, room)
-    if n_workers < 2 or GAIN * (CUDA_SPAWN_S + _makespan(each, n_workers)) > sum(each):
+    if n_workers < 2 or GAIN * (CUDA_SPAWN_S + makespan(each, n_workers)) > sum(each):
         return Serial()
     names = _gpu_groups(1)
     return _workers(n_workers, cores // n_workers, [names[card] for card in cards])
@@ -108,7 +108,7 @@ def _idle_cards() -> list[int]:
     return cards
 
 
-def _makespan(seconds: Sequence[float], n_workers: int) -> float:
+def makespan(seconds: Sequence[float], n_workers: int) -> float:
     """When the last job ends, if each goes to the first worker that is free."""
     ends = [0.0] * n_workers
     for each in seconds:
