@@ -14,13 +14,15 @@ from emo_ssl.console import duration, say, show
 from emo_ssl.errors import UserError
 from emo_ssl.inference.network import choose_device
 from emo_ssl.methods.base import Training
-from emo_ssl.runner import memory
+from emo_ssl.runner import free_memory
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.forecast import StageForecast
+from emo_ssl.runner.free_memory import gibibytes
 from emo_ssl.runner.jobs import FoldJob, OpenRun, Run, open_run, waves_of
 from emo_ssl.runner.launchers.base import FOLD_S, Launcher, Needs
 from emo_ssl.runner.launchers.local import makespan
 from emo_ssl.runner.launchers.workers import Workers
+from emo_ssl.runner.memory import fit_into
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
 from emo_ssl.runner.timing import applying_seconds, training_seconds, with_threads
@@ -63,11 +65,7 @@ def dry_run(experiments: Sequence[tuple[str, Experiment]], *, together: bool) ->
         counts.update((piece.name, piece.state) for own in pieces.values() for piece in own if piece.state)
         total += _seconds(waves, pieces)
         if (launcher := max((each for each, _ in waves), key=_n_workers)).trains_here:
-            device, n_workers = open_run(run).device, _n_workers(launcher)
-            side_by_side = f"{n_workers} folds train at a time" if n_workers > 1 else "Folds train one at a time"
-            say(
-                f"{side_by_side}. {memory.gibibytes(memory.free_bytes(device))} of {device.type.upper()} memory are free."
-            )
+            _show_machine(open_run(run).device, _n_workers(launcher))
     open_run.cache_clear()
     if len(experiments) > 1:
         say("In all: " + "; ".join(f"{stage}: {n} {state}" for (stage, state), n in counts.items()), style="bold")
@@ -109,7 +107,7 @@ def _pieces_of_jobs(waves: Waves, planned: set[Path]) -> Iterator[tuple[FoldJob,
             yield job, [_Piece(stage.name, "done") for stage in opened.plan.stages if isinstance(stage, Training)]
             continue
         device = opened.device if launcher.trains_here else choose_device("auto")
-        free = memory.free_bytes(device) if launcher.trains_here else 2**63
+        free = free_memory.free_bytes(device) if launcher.trains_here else 2**63
         with with_threads(launcher.threads if isinstance(launcher, Workers) else torch.get_num_threads()):
             for plan, fold, weight in _trainings(opened, position):
                 for piece in _pieces(plan, fold, device, free, planned, is_timed=launcher.trains_here):
@@ -131,7 +129,7 @@ def _trainings(opened: OpenRun, position: int) -> Iterator[tuple[Plan, Fold, flo
 def _pieces(
     plan: Plan, fold: Fold, device: torch.device, free: int, planned: set[Path], *, is_timed: bool
 ) -> Iterator[_Piece]:
-    fits = {fit.forecast.position: fit for fit in memory.fit_into(free, plan, fold, device).stages}
+    fits = {fit.forecast.position: fit for fit in fit_into(free, plan, fold, device).stages}
     for position, (stage, key) in enumerate(zip(plan.stages, plan.keys(fold), strict=True)):
         if not isinstance(stage, Training):
             yield _Piece(stage.name, seconds=applying_seconds(plan, fold, device, position) if is_timed else 0)
@@ -146,6 +144,11 @@ def _pieces(
             yield _Piece(stage.name, state, fit.forecast, fit.refusal, seconds)
     if is_timed and not plan.experiment.encoder_only:
         yield _Piece("test", seconds=FOLD_S + (applying_seconds(plan, fold, device, len(plan.stages) - 1) or 0))
+
+
+def _show_machine(device: torch.device, n_workers: int) -> None:
+    folds = f"{n_workers} folds train at a time" if n_workers > 1 else "Folds train one at a time"
+    say(f"{folds}. {gibibytes(free_memory.free_bytes(device))} of {device.type.upper()} memory are free.")
 
 
 def _show(title: str, experiment: Experiment, folds: list[list[_Piece]]) -> None:
@@ -171,7 +174,7 @@ def _needs(pieces: list[_Piece]) -> list[str]:
     if not forecasts:
         return ["", "", ""]
     largest = max(forecasts, key=lambda each: each.peak_bytes)
-    size = memory.gibibytes(largest.peak_bytes) + ", recomputing" * largest.recomputes if largest.cost else "unknown"
+    size = gibibytes(largest.peak_bytes) + ", recomputing" * largest.recomputes if largest.cost else "unknown"
     return [f"{max(each.steps for each in forecasts):,}", largest.precision, size]
 
 

@@ -1,27 +1,25 @@
 """Fitting a fold's stages into the memory that is free, or refusing before any of them trains."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import proclimits
-import psutil
 import torch
 
 from emo_ssl.console import say
 from emo_ssl.data.loader import RESIDENT_SHARE, drop_resident_data
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Stage, Training
+from emo_ssl.runner import free_memory
 from emo_ssl.runner.devices import release_gpu_memory
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.forecast import StageForecast, forecast
+from emo_ssl.runner.free_memory import gibibytes
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
 from emo_ssl.training.callbacks import Row
 from emo_ssl.training.fold import OutOfMemory, TrainedFold
 from emo_ssl.training.stage import is_finished
 
-MIB = 2**20
 # A forecast counts tensors, without the allocator's gaps and the libraries' workspaces. Recomputing in vain only costs
 # time, so it starts early. Refusing in vain costs the run, so it starts late.
 HEADROOM, CLEARLY_PAST = 1.25, 1.1
@@ -60,7 +58,7 @@ def fit_into(free: int, plan: Plan, fold: Fold, device: torch.device) -> Fit:
 
 def require_memory(plan: Plan, fold: Fold, device: torch.device) -> Fit:
     release_gpu_memory()
-    fit = fit_into(free_bytes(device), plan, fold, device)
+    fit = fit_into(free_memory.free_bytes(device), plan, fold, device)
     for stage in fit.stages:
         if stage.refusal:
             raise UserError(stage.refusal) from OutOfMemory(stage.forecast.stage)
@@ -146,29 +144,3 @@ def _batch_setting(experiment: Experiment, stage: Stage) -> tuple[str, int] | No
     groups = [group for group, settings in experiment.method if settings is stage.settings]
     names = [name for name, _ in stage.sampler if isinstance(getattr(stage.settings, name, None), int)]
     return (f"method.{groups[0]}.{names[0]}", getattr(stage.settings, names[0])) if groups and names else None
-
-
-def gibibytes(n_bytes: int) -> str:
-    return f"{n_bytes / 2**30:.1f} GiB" if n_bytes >= 2**30 else f"{-(-n_bytes // MIB)} MiB"
-
-
-def free_bytes(device: torch.device) -> int:
-    """What this process could fill. On a GPU that includes what it holds already, but not its context."""
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
-    free = psutil.virtual_memory().available
-    if device.type == "mps":
-        return min(free + torch.mps.driver_allocated_memory(), torch.mps.recommended_max_memory())
-    # A cgroup's own account of what is used includes the store's cached pages, which the system would give up.
-    memory = psutil.Process().memory_info()
-    own = memory.rss - getattr(memory, "shared", 0)
-    return max(0, min([free, *(limit - own for limit in _limits())]))
-
-
-def _limits() -> list[int]:
-    """A container's or a Slurm job's. Some clusters enforce theirs by watching, and not through a cgroup."""
-    per_node, per_cpu, n_cpus = (
-        int(os.environ.get(f"SLURM_{name}", 0)) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
-    )
-    budget = proclimits.get_memory_budget()
-    return list(filter(None, [budget.limit if budget else 0, MIB * (per_node or per_cpu * n_cpus)]))

@@ -7,13 +7,13 @@ import pytest
 
 from emo_ssl import run as command
 from emo_ssl.methods.baselines.modules import MLPClassifier
-from emo_ssl.runner import driver, dry_run, memory, timing
+from emo_ssl.runner import driver, dry_run, free_memory, timing
 from emo_ssl.runner.jobs import Run
 from emo_ssl.runner.launchers.base import FOLD_S, Serial
 from emo_ssl.runner.launchers.workers import Workers
 
 SMALL = ["data=synthetic", "data.n_subjects=8", "data.n_stimuli=9", "data.seconds=6", "budget=smoke", "accelerator=cpu"]
-MLP = ["method=mlp", "folds=[0]", "seeds=[0,1,2,3]", "method.train.max_steps=null", "method.train.patience=null"]
+MLP = ["method=mlp", "folds=[0]", "seeds=[0,1,2,3]", "method.train.max_steps=null"]
 
 
 @pytest.fixture
@@ -60,14 +60,14 @@ def test_a_long_wait_on_a_cpu_is_announced_before_training(experiment, clock, mo
         ("config", ["method=gscl", "recompute=true"], 2**30, r"classify +5 to train +4 +float32 +\d+ MiB, recomputing"),
         ("config", ["method=gscl"], 1000, r"refused[\s\S]*Stage pretrain needs \d+ MiB"),
         ("config", ["-m", "method=gscl", "label_fraction=1,0.5"], 2**30, "pretrain: 5 to train.*pretrain: 5 shared"),
-        ("config", ["method=mlp", "search=standard", "launcher=slurm", "folds=[0]"], 1, r"classify +10 to train"),
+        ("config", ["method=mlp", "search=standard", "launcher=slurm", "folds=[0]"], 1, r"classify +4 to train"),
         ("pretrain", ["method=gscl"], 2**30, r"pretrain +1 to train[\s\S]*Time left"),
     ],
 )
 def test_a_dry_run_leaves_only_the_prepared_data(tmp_path, monkeypatch, capsys, config, arguments, free, expected):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["run", *arguments, *SMALL, "--dry-run"])
-    monkeypatch.setattr(memory, "free_bytes", lambda device: free)
+    monkeypatch.setattr(free_memory, "free_bytes", lambda device: free)
     monkeypatch.setattr(timing, "SHORT_S", 0)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # which the command sets
     command.main(config)

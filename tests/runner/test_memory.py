@@ -16,7 +16,7 @@ from emo_ssl.errors import UserError
 from emo_ssl.methods.baselines.modules import MLPClassifier
 from emo_ssl.methods.modules import FineTuning, StageModule
 from emo_ssl.runner import forecast as forecasting
-from emo_ssl.runner import memory
+from emo_ssl.runner import free_memory, memory
 from emo_ssl.runner.forecast import forecast
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.recomputing import recomputing
@@ -41,7 +41,7 @@ def recomputed(results):
 
 
 def have_free(monkeypatch, n_bytes):
-    monkeypatch.setattr(memory, "free_bytes", lambda device: int(n_bytes))
+    monkeypatch.setattr(free_memory, "free_bytes", lambda device: int(n_bytes))
 
 
 def needs(experiment, *overrides):
@@ -235,8 +235,12 @@ def test_a_card_keeps_the_data_only_where_that_leaves_the_stages_room(experiment
 )
 def test_free_memory_minds_the_limits_of_a_container_and_of_a_slurm_job(monkeypatch, variables, cgroup, limit):
     gib = 2**30
-    monkeypatch.setattr(memory.os, "environ", {f"SLURM_{name}": str(value) for name, value in variables.items()})
-    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: SimpleNamespace(available=63 * gib))
-    monkeypatch.setattr(memory.psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=4 * gib, shared=3 * gib))
-    monkeypatch.setattr(memory.proclimits, "get_memory_budget", lambda: cgroup and SimpleNamespace(limit=cgroup * gib))
-    assert memory.free_bytes(CPU) == (limit - 1) * gib
+    monkeypatch.setattr(free_memory.os, "environ", {f"SLURM_{name}": str(value) for name, value in variables.items()})
+    monkeypatch.setattr(free_memory.psutil, "virtual_memory", lambda: SimpleNamespace(available=63 * gib))
+    monkeypatch.setattr(
+        free_memory.psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=4 * gib, shared=3 * gib)
+    )
+    monkeypatch.setattr(
+        free_memory.proclimits, "get_memory_budget", lambda: cgroup and SimpleNamespace(limit=cgroup * gib)
+    )
+    assert free_memory.free_bytes(CPU) == (limit - 1) * gib

@@ -11,7 +11,7 @@ import torch
 
 from emo_ssl import UserError, console
 from emo_ssl.console import Advance
-from emo_ssl.runner import driver, jobs, memory
+from emo_ssl.runner import driver, free_memory, jobs
 from emo_ssl.runner.launchers import local
 from emo_ssl.runner.launchers.base import Load, Needs, Serial
 from emo_ssl.runner.launchers.local import GIB, Auto
@@ -35,7 +35,7 @@ def machine(monkeypatch):
 
         monkeypatch.setattr(joblib, "cpu_count", lambda **_: cores)
         monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
-        monkeypatch.setattr(memory, "free_bytes", free_bytes)
+        monkeypatch.setattr(free_memory, "free_bytes", free_bytes)
         monkeypatch.setattr(local, "sys", SimpleNamespace(platform=system))
         monkeypatch.setattr(local, "_kind", lambda needs: "cuda" if cards else "cpu")
         monkeypatch.setattr(torch.accelerator, "is_available", lambda: bool(cards))

@@ -19,7 +19,8 @@ def test_every_cell_of_a_shipped_study_is_a_different_valid_experiment(name):
     assert len(cells[0].experiment.seeds) == (5 if name.startswith("bsp_net") else 1)
 
 
-def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, capsys):
+def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, monkeypatch):
+    monkeypatch.setattr("emo_ssl.runner.timing._timed", lambda *_: None)
     overrides = [*SMALL, "folds=[0,1]", f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
     only = ["training=Pretrained"]
     cells = load_study("bsp_net_labels").cells(overrides, only)

@@ -120,9 +120,9 @@ def _room(device: str, n_bytes: int) -> int:
     """For how many workers that need this much."""
     import torch
 
-    from emo_ssl.runner import memory
+    from emo_ssl.runner import free_memory
 
-    return math.floor(USABLE_SHARE * memory.free_bytes(torch.device(device)) / n_bytes)
+    return math.floor(USABLE_SHARE * free_memory.free_bytes(torch.device(device)) / n_bytes)
 
 
 def _workers(n_workers: int, threads: int, gpus: Sequence[str]) -> Workers:
