@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 LONGEST_ALONG_WIDTH = 11  # taps; beyond, oneDNN's weight gradient is three times faster along the height
+SIDE_BY_SIDE = 8  # windows that share the width in bf16, where every kernel is then faster along the height
 CPU_CHUNK_VALUES = 2**19  # filter outputs at a time: few enough to be pooled while they are still in the cache
 
 
@@ -22,6 +23,11 @@ class TimeFirstConv(nn.Conv2d):
         super().__init__(n_in, n_out, kernel, stride, (kernel[0] // 2, kernel[1] // 2), bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        if x.is_cpu and x.dtype == torch.bfloat16 and self.kernel_size[1] == self.stride[1] == 1:
+            n, planes, steps, rows = x.shape
+            joined = x.permute(0, 2, 3, 1).reshape(n // math.gcd(n, SIDE_BY_SIDE), -1, rows, planes)
+            y = transposed(super().forward(transposed(joined.permute(0, 3, 1, 2))))
+            return y.permute(0, 2, 3, 1).view(n, steps, -1, self.out_channels).permute(0, 3, 1, 2)
         if x.is_cpu and self.kernel_size[0] > LONGEST_ALONG_WIDTH:
             return transposed(super().forward(transposed(x)))
         return F.conv2d(x, transposed(self.weight), None, self.stride[::-1], self.padding[::-1])
@@ -50,14 +56,15 @@ def filter_elu_pool(signals: Tensor, filters: nn.Conv1d, pool: int) -> Tensor:
     for chunk in padded.split(max(1, CPU_CHUNK_VALUES // (n_pools * len(kernel)))) if padded.is_cpu else [padded]:
         blocks = chunk.view(len(chunk), 1, -1, pool).permute(0, 3, 1, 2)  # channels-last as it lies in memory
         x = F.conv2d(blocks, kernel, bias).permute(0, 2, 3, 1).reshape(len(chunk), n_pools, pool, -1)
-        means.append(_CpuMeanELU.apply(x) if x.is_cpu and x.dtype == torch.float32 else F.elu(x).mean(dim=-2))
+        means.append(_CpuMeanELU.apply(x.float()) if x.is_cpu else F.elu(x).mean(dim=-2))
     return torch.cat(means)
 
 
 class _CpuMeanELU(torch.autograd.Function):
     """ELU(x) = max(x, 0) + slope - 1, where slope = exp(min(x, 0)) is also its derivative.
 
-    On a CPU exp2 is several times faster than ELU's expm1. In bf16 the subtraction would cost too many digits.
+    On a CPU exp2 is several times faster than ELU's expm1. It takes float32: in bf16 the subtraction would cost
+    too many digits.
     """
 
     @staticmethod

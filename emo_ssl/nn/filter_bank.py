@@ -53,6 +53,10 @@ class FilterBank(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         if x.shape[-1] < self.temporal.kernel_size[0] + (not self.band_passes):  # a variance takes two outputs
             raise UserError("preprocessing.window_s must be longer than the filters' length_s. Lengthen it.")
+        with torch.autocast(x.device.type, enabled=False):  # bf16's rounding noise would drown the weak bands
+            return self._entropies(x.float())
+
+    def _entropies(self, x: Tensor) -> Tensor:
         variance = self._variance(self.sources(x)).view(len(x), -1)
         if self.norm is None:
             return _entropy(variance)
@@ -64,17 +68,17 @@ class FilterBank(nn.Module):
     def _variance(self, signals: Tensor) -> Tensor:
         """Of each temporal filter's output: (n, samples) -> (n, temporal)"""
         if not self.band_passes:
-            filtered = self.temporal(signals.unsqueeze(1)).float()  # (n, temporal, samples)
+            filtered = self.temporal(signals.unsqueeze(1))  # (n, temporal, samples)
             return (filtered - filtered.mean(dim=-1, keepdim=True)).square().mean(dim=-1)
         n_samples = signals.shape[1]
         from_edge = 0.5 - (torch.arange(0.5, n_samples, device=signals.device) / n_samples - 0.5).abs()
         taper = torch.sin(torch.pi / 2 * (from_edge / TAPERED_SHARE).clamp(max=1)).square()  # Tukey's
         spectrum, gain = (
-            torch.view_as_real(torch.fft.rfft(each.float(), n_samples)[:, 1:]).square().sum(dim=-1)
+            torch.view_as_real(torch.fft.rfft(each, n_samples)[:, 1:]).square().sum(dim=-1)
             for each in (signals * taper, self.temporal.weight[:, 0])
         )
         sides = 2 - (2 * torch.arange(1, gain.shape[1] + 1, device=gain.device) == n_samples).float()  # Nyquist has one
-        return (spectrum @ (sides * gain).T).float() / (n_samples * taper.square().sum())
+        return spectrum @ (sides * gain).T / (n_samples * taper.square().sum())
 
     def pooled(self, x: Tensor, pool: int) -> Tensor:
         """What pretraining takes in place of DE: ELU, then means over time. (batch, temporal, spatial, steps)"""
@@ -87,13 +91,11 @@ def _entropy(variance: Tensor) -> Tensor:
 
 def whiten(x: Tensor) -> Tensor:
     """Decorrelate the electrodes within each window, so that a weak source counts like a strong one."""
-    with torch.autocast(x.device.type, enabled=False):
-        x = x.float()
-        steps = x.diff(dim=-1)  # or slow waves, which are far larger, would decide the covariance
-        covariance = steps @ steps.mT / steps.shape[-1]
-        ridge = SHRINKAGE * steps.square().mean(dim=(1, 2), keepdim=True) + VARIANCE_FLOOR
-        root = torch.linalg.cholesky_ex(covariance + ridge * torch.eye(x.shape[1], device=x.device)).L
-        return torch.linalg.solve_triangular(root, x, upper=False)
+    steps = x.diff(dim=-1)  # or slow waves, which are far larger, would decide the covariance
+    covariance = steps @ steps.mT / steps.shape[-1]
+    ridge = SHRINKAGE * steps.square().mean(dim=(1, 2), keepdim=True) + VARIANCE_FLOOR
+    root = torch.linalg.cholesky_ex(covariance + ridge * torch.eye(x.shape[1], device=x.device)).L
+    return torch.linalg.solve_triangular(root, x, upper=False)
 
 
 def depthwise_projector(bank: FilterBank) -> nn.Sequential:

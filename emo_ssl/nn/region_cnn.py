@@ -5,6 +5,7 @@ from math import ceil
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from emo_ssl.nn.band_passes import odd_taps, start_as_band_passes
 from emo_ssl.nn.layers import BatchNorm2d, Shortcut
@@ -43,7 +44,9 @@ class LightBlock(nn.Module):
         self.norm = PlaneNorm(n_out) if last else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.residual(x).add_(self.shortcut(x))).relu_()
+        total = self.residual(x).add_(self.shortcut(x))
+        # PlaneNorm returns a view, whose gradient an in-place ReLU would copy to another layout and back.
+        return self.norm(total).relu() if isinstance(self.norm, PlaneNorm) else total.relu_()
 
 
 class LightResNet(nn.Sequential):
@@ -133,7 +136,7 @@ class RegionNetwork(nn.Module):
 
     def region_summaries(self, features: Tensor, present: Tensor | None = None) -> Tensor:
         """(batch, regions, 2 * planes): each plane's mean, then its maximum."""
-        return torch.cat([self.region_means(features, present), self.regions.max(features.amax(dim=2), present)], dim=2)
+        return torch.cat([self.region_means(features, present), self.regions.max(_peaks(features), present)], dim=2)
 
     def explain(self, x: Tensor, present: Tensor | None = None) -> dict[str, Tensor]:
         """L-BRCA's weights, averaged over the planes: (batch, regions), and (batch, electrodes) in the cap's order."""
@@ -144,6 +147,13 @@ class RegionNetwork(nn.Module):
         weights = self.attention(self.region_means(features, present)).mean(dim=2, keepdim=True)
         by_electrode = self.regions.spread(weights)[:, self.regions.order.argsort()]
         return {"region_weights": weights.squeeze(2), "electrode_weights": by_electrode.squeeze(2)}
+
+
+def _peaks(features: Tensor) -> Tensor:
+    """(batch, rows, planes) maxima over the steps. In bf16, amax's gradient takes ten times as long as pooling's."""
+    if features.dtype != torch.bfloat16:
+        return features.amax(dim=2)
+    return F.max_pool2d(features.permute(0, 3, 1, 2), (1, features.shape[2])).squeeze(3).mT
 
 
 class RegionCNN(RegionNetwork):

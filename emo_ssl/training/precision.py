@@ -27,6 +27,7 @@ Result = TypeVar("Result")
 # forward pass reaches this. The CPU's is measured; the GPU's is 10 µs of launching casts at 40 TFLOP/s.
 BREAK_EVEN_FLOPS = {"cpu": 10e6, "cuda": 400e6}
 FEWEST_STEPS = 50  # that repay the choosing and the copying
+LARGEST_OFFSET = 30  # of signals, in SDs. bf16 keeps 8 bits, so its rounding is then about 4 % of the SD
 TRACED_SIZE = 2  # of a batch's longest axis
 CHECKPOINT_KEY = "trained_in"
 
@@ -56,6 +57,8 @@ def choose_precision(asked: str, module: StageModule, train: Loader, device: tor
 def faster_precision(module: StageModule, batch: Batch, device: torch.device) -> Precision:
     """For steps on such batches. A copy of the module takes a few windows, and shows the size of its products."""
     if not (module.allows_bf16 and has_fast_bf16(device)):
+        return "float32"
+    if module.task.kind == "signals" and (batch.x.mean(-1).abs() / batch.x.std(-1)).nanmedian() > LARGEST_OFFSET:
         return "float32"
     axis = int(np.argmax(batch.label.shape))  # the others hold groups or pairs
     size = min(TRACED_SIZE, batch.label.shape[axis])

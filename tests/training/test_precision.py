@@ -11,6 +11,13 @@ from emo_ssl.dsp import caps
 from emo_ssl.methods.base import classifying
 from emo_ssl.methods.fitting import Supervised
 from emo_ssl.methods.modules import Classifier
+from emo_ssl.nn.capsules import CapsuleHead, route
+from emo_ssl.nn.dtw import clip_distances
+from emo_ssl.nn.fast import TimeFirstConv
+from emo_ssl.nn.filter_bank import FilterBank
+from emo_ssl.nn.geometry import FreeRadiusBall
+from emo_ssl.nn.losses import InfoNCE, RegionPrototypes, SoftContrastiveLoss
+from emo_ssl.nn.region_cnn import RegionCNN
 from emo_ssl.recipes import recipe
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training import precision, stage
@@ -73,6 +80,60 @@ def test_the_size_of_a_stages_products_decides_and_choosing_changes_nothing(meth
     before = [value.clone() for value in (torch.get_rng_state(), *module.state_dict().values())]
     assert precision.faster_precision(module, batch, CPU) == expected
     assert all(map(torch.equal, before, (torch.get_rng_state(), *module.state_dict().values())))
+
+
+def test_signals_that_ride_on_an_offset_stay_in_float32():
+    module = recipe("mlp").method.stages()[0].build(Task(caps.DEAP, 128, (32, 256), ("a", "b")))
+    x, label = 20 * torch.randn(64, 32, 256), torch.randint(2, (64,))
+    chosen = [precision.faster_precision(module, Batch(x + offset, label), CPU) for offset in (50, 4000)]
+    assert chosen == ["bf16", "float32"]
+
+
+DELICATE = {
+    "DE": (lambda: FilterBank(4, 128, 3, 2), (4, 4, 64)),
+    "whitened DE": (lambda: FilterBank(4, 128, 3, 2, band_passes=True, whitened=True), (4, 4, 64)),
+    "ball": (lambda: InfoNCE(FreeRadiusBall(0.1, 2), 0.07), (2, 4, 16)),
+    "similarities": (lambda: SoftContrastiveLoss(0.1), (4, 2, 16)),
+    "prototypes": (lambda: RegionPrototypes(3, 16, 0.1, 0.99), (4, 3, 16)),
+    "DTW": (lambda: clip_distances, (3, 2, 4, 16)),
+}
+
+
+@pytest.mark.parametrize("part", DELICATE)
+def test_delicate_parts_compute_in_float32_inside_a_bf16_stage(part):
+    def output(bf16):
+        torch.manual_seed(0)
+        layer, x = DELICATE[part][0](), torch.randn(DELICATE[part][1])
+        with torch.autocast("cpu", enabled=bf16):
+            return layer(x)
+
+    torch.testing.assert_close(output(True), output(False), atol=0, rtol=0)
+
+
+def test_capsules_are_routed_in_float32_inside_a_bf16_stage():
+    head, features = CapsuleHead((4, 4, 8), 3, planes=8), torch.randn(2, 4, 4, 8)
+    with torch.autocast("cpu"):
+        capsules, primary = head(features), head.primary_capsules(features)
+    torch.testing.assert_close(capsules, route(torch.einsum("bpi,pcoi->bcpo", primary, head.weight), 3))
+
+
+@pytest.mark.parametrize("n_windows", [3, 12])
+def test_the_forms_that_only_bf16_takes_give_the_same_values_and_gradients(n_windows):
+    """Small whole numbers are exact in bf16."""
+    convolution, network = TimeFirstConv(2, 3, (5, 1), (2, 1)), RegionCNN(caps.DEAP, width=2)
+    convolution.weight.data.random_(-2, 3)
+    distinct = torch.rand(n_windows, 32, 4, 2).argsort(dim=2).float()  # (batch, rows, steps, planes)
+    distinct += 4 * torch.arange(32)[:, None, None]
+    cases = [
+        (lambda x: convolution.to(x.dtype)(x), torch.randint(-3, 4, (n_windows, 2, 4, 7)).float()),
+        (lambda x: network.region_summaries(x)[..., 2:], distinct),
+    ]
+    for function, x in cases:
+        found = []
+        for each in (x.requires_grad_(), x.detach().bfloat16().requires_grad_()):
+            y = function(each)
+            found.append([y.float(), torch.autograd.grad(y, each, y.detach().sign())[0].float()])
+        torch.testing.assert_close(*found, atol=0, rtol=0)
 
 
 class Own(Classifier):
