@@ -21,6 +21,11 @@ def prefixed(place: str) -> Iterator[None]:
         raise UserError(f"{place}{error}") from error
 
 
+def first_line(error: BaseException) -> str:
+    """Of a library's long message."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]
+
+
 def missing_extra(needed_by: object, extra: str) -> UserError:
     return UserError(f"{needed_by} needs the extra '{extra}': in emo_ssl's folder, run pip install \".[{extra}]\"")
 

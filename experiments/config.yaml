@@ -53,7 +53,7 @@ preprocessing:        # each method brings its own values; see docs/preprocessin
 accelerator: auto     # auto | cpu | cuda | mps
 precision: auto       # auto | float32 | bf16: auto takes bf16 where the hardware has it and the stage gains
 devices: 1            # GPUs or CPU processes that share one pretraining; for folds side by side, see launcher
-compile: false        # torch.compile each training step, with CUDA graphs on one GPU
+compile: auto         # auto | true | false: torch.compile each training step; auto does so for long stages on a GPU
 data_on_device: true  # keep the data in GPU memory where they fit
 recompute: auto       # auto | true | false: compute activations twice instead of keeping them; auto where memory is short
 trainer:              # passed to Lightning's Trainer in every stage; add others with +, see docs/running.md

@@ -85,17 +85,6 @@ class StageModule(LightningModule, ABC):
         """What the loader applies to a stack of several batches' `x`, outside the step, to get their `derived`."""
         return None
 
-    def compile_training(self, *, cuda_graphs: bool) -> None:
-        # An epoch has few batch shapes, and a graph for each is faster than one for all.
-        compiled = torch.compile(self.losses, dynamic=False, mode="reduce-overhead" if cuda_graphs else None)
-
-        def losses(batch: Batch) -> dict[str, Tensor]:
-            if cuda_graphs:
-                torch.compiler.cudagraph_mark_step_begin()
-            return compiled(batch)
-
-        self.compiled_losses = losses
-
     def diagnostics(self) -> dict[str, float]:
         """Further values to record once per epoch."""
         return {}

@@ -17,6 +17,7 @@ from emo_ssl.runner.free_memory import gibibytes
 from emo_ssl.runner.plan import Plan
 from emo_ssl.runner.run_data import Fold
 from emo_ssl.training.callbacks import Row
+from emo_ssl.training.compiling import Workload
 from emo_ssl.training.fold import OutOfMemory, TrainedFold
 from emo_ssl.training.stage import is_finished
 
@@ -72,6 +73,10 @@ def train_within_memory(
     fit, reported = require_memory(plan, fold, device), set()
     recomputed = {stage.forecast.position for stage in fit.stages if stage.forecast.recomputes}
     data_on_device = fit.data_on_device
+    workloads = {
+        each.position: Workload(each.steps * plan.repeats(each.position), each.peak_bytes)
+        for each in (stage.forecast for stage in fit.stages if device.type == "cuda")
+    }
 
     def report_once(stage: str, row: Row) -> None:
         if (stage, row["epoch"]) not in reported:
@@ -82,7 +87,9 @@ def train_within_memory(
         if not data_on_device:
             drop_resident_data()
         try:
-            return plan.train(fold, device, report_once, recomputed=recomputed, data_on_device=data_on_device)
+            return plan.train(
+                fold, device, report_once, recomputed=recomputed, data_on_device=data_on_device, workloads=workloads
+            )
         except OutOfMemory as error:
             position = next(place for place, stage in enumerate(plan.stages) if stage is error.stage)
         release_gpu_memory()  # only here, where no traceback holds the failed step's tensors

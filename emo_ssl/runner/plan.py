@@ -1,8 +1,10 @@
 """A method's stages on a run's data: checked before anything trains, and keyed by all that decides their weights."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
+from math import ceil
 from pathlib import Path
 from typing import TypeGuard
 from weakref import WeakKeyDictionary
@@ -21,6 +23,7 @@ from emo_ssl.methods.modules import Transform
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.run_data import Fold, RunData
 from emo_ssl.training.callbacks import Row
+from emo_ssl.training.compiling import Workload
 from emo_ssl.training.fold import TrainedFold, train_fold
 from emo_ssl.training.stage import stage_code
 from emo_ssl.training.transfer import require_fit, require_strangers, require_unseen, stages_from
@@ -95,6 +98,13 @@ class Plan:
     def stage_folder(self, stage: Stage, key: str) -> Path:
         return self.experiment.cache_dir / "stages" / f"{stage.name}-{key}"
 
+    def repeats(self, position: int) -> int:
+        """About how often one process trains the stage at this position. Folds may share a pretraining."""
+        launcher, n_fits = self.experiment.launcher, len(self.folds)
+        with suppress(UserError):  # a search's trial need not suit the other folds
+            n_fits = len({self.keys(fold)[position] for fold in self.folds})
+        return ceil(n_fits / (getattr(launcher, "workers", None) or 1)) if launcher.trains_here else 1
+
     def train(
         self,
         fold: Fold,
@@ -103,8 +113,9 @@ class Plan:
         *,
         recomputed: Collection[int] = (),
         data_on_device: bool = True,
+        workloads: Mapping[int, Workload] | None = None,
     ) -> TrainedFold:
-        """`memory.train_within_memory` chooses the last two."""
+        """`memory.train_within_memory` chooses the last three."""
         folders, data = list(map(self.stage_folder, self.stages, self.keys(fold))), self.data
         settings = self.experiment.model_copy(update={"data_on_device": data_on_device})
         inputs = self.stages, fold.split, data.dataset.task, folders, settings
@@ -115,6 +126,7 @@ class Plan:
             source=data.source,
             saved=data.saved,
             recomputed=recomputed,
+            workloads=workloads,
             report=report,
         )
 

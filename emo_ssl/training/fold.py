@@ -1,6 +1,6 @@
 """One fold: its stages in order, and a sample of what the trained model makes of its windows."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from emo_ssl.methods.base import Stage, Training
 from emo_ssl.methods.batched import is_out_of_memory
 from emo_ssl.storage import atomically
 from emo_ssl.training.callbacks import Row, seed_torch
+from emo_ssl.training.compiling import Workload
 from emo_ssl.training.settings import TrainerSettings
 from emo_ssl.training.stage import fit_stage
 from emo_ssl.training.transfer import inherit
@@ -61,6 +62,7 @@ def train_fold(
     source: PretrainingData | None = None,
     saved: Model | None = None,
     recomputed: Collection[int] = (),  # the positions of the stages that recompute their activations
+    workloads: Mapping[int, Workload] | None = None,  # by position
     report: Callable[[str, Row], None] = lambda stage, row: None,
 ) -> TrainedFold:
     """Each stage keeps its weights in its folder. The first starts from the encoder of `saved`, if that is given."""
@@ -75,8 +77,9 @@ def train_fold(
                 inherit(module, saved, task)
             data = stage.datamodule(split, seed, source[1:] if source else None)
             settings = settings.model_copy(update={"recompute": position in recomputed})
+            inputs = stage, module, data, folder, settings, device, report, (workloads or {}).get(position)
             try:
-                history[stage.name], used[stage.name] = fit_stage(stage, module, data, folder, settings, device, report)
+                history[stage.name], used[stage.name] = fit_stage(*inputs)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     raise OutOfMemory(stage) from error

@@ -54,6 +54,11 @@ def choose_precision(asked: str, module: StageModule, train: Loader, device: tor
     return faster_precision(module, next(train.batches([max(train.steps, key=np.size)])), device)
 
 
+def choose_tf32(asked: str, module: StageModule, device: torch.device) -> bool:
+    """Whether the products that a stage keeps in float32 may round to TF32."""
+    return asked != "float32" and module.allows_bf16 and device.type == "cuda" and torch.cuda.is_tf32_supported()
+
+
 def faster_precision(module: StageModule, batch: Batch, device: torch.device) -> Precision:
     """For steps on such batches. A copy of the module takes a few windows, and shows the size of its products."""
     if not (module.allows_bf16 and has_fast_bf16(device)):
@@ -127,7 +132,7 @@ def train_in_precision(
         precision = choose_precision(asked, module, loader, device)
     if asked != "auto" or precision == "float32":
         return train(precision)
-    restore = _snapshot(module)
+    restore = snapshot(module)
     try:
         return train("bf16")
     except Diverged:
@@ -144,7 +149,7 @@ def train_in_precision(
     return train("float32")
 
 
-def _snapshot(module: StageModule) -> Callable[[], None]:
+def snapshot(module: StageModule) -> Callable[[], None]:
     """What puts back all that the layers hold now, weights or not. They stay the objects that other stages share."""
     layers = list(module.modules())
     contents = deepcopy([vars(layer) for layer in layers], {id(layer): layer for layer in layers})

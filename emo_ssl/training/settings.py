@@ -58,7 +58,7 @@ Entries = Annotated[dict[str, Any], BeforeValidator(_without_nulls)]
 class TrainerSettings(Settings):
     precision: Literal["auto", "float32", "bf16"] = "auto"
     devices: PositiveInt = 1  # that share a pretraining, which multiplies its batch and so changes its weights
-    compile: bool = False
+    compile: Literal["auto"] | bool = "auto"
     data_on_device: bool = True
     recompute: Literal["auto"] | bool = "auto"  # activations; the runner settles it for each stage
     trainer: Entries = Field(default_factory=dict)

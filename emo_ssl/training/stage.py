@@ -21,8 +21,9 @@ from emo_ssl.methods.modules import StageModule
 from emo_ssl.settings import Settings
 from emo_ssl.storage import exclusively, write_file
 from emo_ssl.training.callbacks import Position, Row, StageProgress, Tell
+from emo_ssl.training.compiling import Compilation, Workload, choose_compilation, train_compiled
 from emo_ssl.training.ddp import run_in_ranks
-from emo_ssl.training.precision import train_in_precision
+from emo_ssl.training.precision import choose_tf32, train_in_precision
 from emo_ssl.training.settings import TrainerSettings
 from emo_ssl.training.trainer import Fitted, fit
 
@@ -69,9 +70,10 @@ def fit_stage(
     settings: TrainerSettings,
     device: torch.device,
     report: Callable[[str, Row], None],
+    workload: Workload | None = None,
 ) -> Fitted:
     """Leave `module` with the stage's final weights. Each epoch's row is also reported."""
-    display = StageProgress(stage.name)
+    display, in_tf32 = StageProgress(stage.name), choose_tf32(settings.precision, module, device)
 
     def tell(news: Position | Row) -> None:
         if isinstance(news, Position):
@@ -80,19 +82,20 @@ def fit_stage(
             report(stage.name, news)
             display.end_epoch(news)
 
-    def train(settings: TrainerSettings, tell: Tell, rank: int = 0) -> Fitted:
-        fitted = fit(stage, module, data, folder / CHECKPOINT, settings, device, tell)
+    def train(settings: TrainerSettings, compilation: Compilation | None, tell: Tell, rank: int = 0) -> Fitted:
+        fitted = fit(stage, module, data, folder / CHECKPOINT, settings, device, tell, compilation, in_tf32=in_tf32)
         if rank == 0:
             _save(module, fitted, folder)
             (folder / CHECKPOINT).unlink(missing_ok=True)
         return fitted
 
     def train_in(precision: str) -> Fitted:
-        work = partial(train, settings.model_copy(update={"precision": precision}))
+        chosen = settings.model_copy(update={"precision": precision})
+        compilation = choose_compilation(stage, module, chosen, workload or Workload(), device)
         if (n_ranks := settings.n_ranks(stage)) == 1:
-            return work(tell)
+            return train_compiled(partial(train, chosen, tell=tell), compilation, stage.name, module, device)
         module.cpu()  # so that no rank unpickles it onto another's GPU
-        run_in_ranks(work, tell, n_ranks, device, scratch_dir=folder / "ranks")
+        run_in_ranks(partial(train, chosen, compilation), tell, n_ranks, device, scratch_dir=folder / "ranks")
         return _restore(module, folder)
 
     with exclusively(folder / "lock", f"running the same {stage.name} stage"):

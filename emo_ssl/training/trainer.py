@@ -12,13 +12,14 @@ from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
-from torch._dynamo.exc import TorchDynamoException
 
 from emo_ssl.data.datamodules import SplitDataModule
 from emo_ssl.errors import UserError
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.nn.tf32 import tf32
 from emo_ssl.training.callbacks import Epochs, KeepSigterm, Row, SeedEachEpoch, ShareMeans, Tell
+from emo_ssl.training.compiling import Compilation, compiled
 from emo_ssl.training.precision import RecordPrecision
 from emo_ssl.training.recomputing import recomputing
 from emo_ssl.training.settings import TrainerSettings
@@ -37,10 +38,14 @@ def fit(
     settings: TrainerSettings,
     device: torch.device,
     tell: Tell,
+    compilation: Compilation | None,
+    *,
+    in_tf32: bool,
 ) -> Fitted:
     """Train here, perhaps as one of several ranks. Leaves the module on the CPU with its final weights."""
     n_ranks, validates = settings.n_ranks(stage), len(data.split.validation) > 0
-    used: dict[str, Any] = {}
+    used: dict[str, Any] = {"tf32": in_tf32, "compiled": compilation is not None}
+    used["cuda_graphs"] = compilation is not None and compilation.cuda_graphs
     used |= {"threads": torch.get_num_threads()} if device.type == "cpu" else {}
     precision = RecordPrecision(settings.precision)
     epochs = Epochs(stage.name, module.fitting, checkpoint, tell)
@@ -51,7 +56,6 @@ def fit(
     if isinstance(arguments.get("limit_train_batches"), float) and len(data.train_dataloader()) == 1:
         del arguments["limit_train_batches"]  # L-BFGS has one batch, of which no share can be taken
     data.data_on_device = settings.data_on_device
-    compiles = settings.compile and module.fitting.epochs > 1  # a single epoch would not repay the wait
     with _quiet_lightning(), ExitStack() as undo:
         used["recomputed"] = settings.recompute is True
         if used["recomputed"]:
@@ -59,10 +63,9 @@ def fit(
         if "deterministic" in arguments or "benchmark" in arguments:  # Lightning sets these for the whole process
             undo.callback(torch.use_deterministic_algorithms, torch.are_deterministic_algorithms_enabled())
             undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
-        if compiles:
-            module.compile_training(cuda_graphs=device.type == "cuda" and n_ranks == 1)
-            undo.callback(setattr, module, "compiled_losses", None)
-            undo.callback(torch.compiler.reset)  # or later folds would hit the limit on recompiling, and run uncompiled
+        undo.enter_context(tf32(enabled=in_tf32))
+        if compilation:
+            undo.enter_context(compiled(module, compilation))
         try:
             Trainer(
                 accelerator=device.type,
@@ -79,9 +82,6 @@ def fit(
             ).fit(module.train(), data, ckpt_path=checkpoint if checkpoint.exists() else None, weights_only=True)
         except SystemExit as stop:  # Lightning's answer to Ctrl-C
             raise stop.__context__ or stop from None
-        except TorchDynamoException as error:
-            cause = str(error).strip().splitlines()[0]
-            raise UserError(f"torch.compile failed in stage {stage.name} ({cause}). Set compile=false.") from error
         except (MisconfigurationException, RuntimeError) as error:
             is_refusal = isinstance(error, MisconfigurationException) or str(error).startswith("Early stopping")
             if is_refusal and (settings.trainer or theirs):

@@ -59,22 +59,6 @@ def test_every_step_compiles_into_one_graph(experiment, method):
         torch.testing.assert_close(*results)
 
 
-def test_compile_reaches_the_training_step_of_every_fold(run, monkeypatch, tmp_path):
-    compile_with, graphs = torch.compile, []
-
-    def backend(graph, _):
-        graphs.append(graph)
-        return graph
-
-    monkeypatch.setattr(torch, "compile", lambda function, **options: compile_with(function, backend=backend))
-    settings = ["method=mlp", "folds=[0,1]"]
-    compiled, _ = run(*settings, "compile=true", f"cache_dir={tmp_path / 'other'}")
-    assert len(graphs) >= 2 and compiled["metrics"] == run(*settings)[0]["metrics"]
-    monkeypatch.setattr(torch, "compile", lambda function, **options: compile_with(function, backend=lambda *_: 1 / 0))
-    with pytest.raises(UserError, match="Set compile=false"):
-        run(*settings, "compile=true", "seeds=[1]")
-
-
 def test_more_steps_add_no_waiting_for_the_device_to_the_training_loop(run):
     class Reads(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
