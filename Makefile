@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install torch demo test lint bench
+.PHONY: install torch demo test lint bench gpu-check
 
 install: $(INSTALLED)
 
@@ -45,3 +45,7 @@ $(TORCHEEG)/.installed: benchmarks/torcheeg.txt constraints.txt
 # ROWS="dtw gscl" picks rows; only four of them need TorchEEG.
 bench: install $(if $(filter signals entropy batches faced,$(or $(ROWS),signals)),$(TORCHEEG)/.installed)
 	@$(BIN)/python -m benchmarks $(ROWS)
+
+# CHECKS="gscl resume" picks checks, and CHECKS=--cpu tries them without a GPU; see docs/scaling.md.
+gpu-check: install
+	@$(BIN)/python -m benchmarks.gpu_check $(CHECKS)

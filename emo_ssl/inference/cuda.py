@@ -29,14 +29,14 @@ def has_usable_cuda(*, required: bool) -> bool:
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1", "NoDevFiles")  # the last is Slurm's
     if is_hidden or (driver := _driver()) is None:
         return False
-    build, gpu = torch.version.cuda, _ask_driver("name")
+    build, gpu = torch.version.cuda, ask_driver("name")
     problem = f"torch {torch.__version__} cannot use this machine's {gpu}"
     driver_is_old = build is not None and driver < OLDEST_DRIVER.get(build.partition(".")[0], 0)
     if build and not driver_is_old:
         problem += ". Check CUDA_VISIBLE_DEVICES, or restart the machine if its driver was just updated."
     else:
         cause = f"driver {driver} is too old for CUDA {build}" if build else "it is not a CUDA build"
-        capability = tuple(map(int, re.findall(r"\d+", _ask_driver("compute_cap"))))
+        capability = tuple(map(int, re.findall(r"\d+", ask_driver("compute_cap"))))
         problem += f": {cause}. {_remedy(capability)}"
     if driver_is_old or required:
         raise UserError(f"{problem}\nOr set the accelerator to cpu.")
@@ -82,12 +82,12 @@ def _remedy(capability: tuple[int, ...]) -> str:
 
 
 def _driver() -> int | None:
-    major = _ask_driver("driver_version").partition(".")[0]
+    major = ask_driver("driver_version").partition(".")[0]
     return int(major) if major.isdigit() else None
 
 
 @cache
-def _ask_driver(field: str) -> str:
+def ask_driver(field: str) -> str:
     """What nvidia-smi says of the first GPU; nothing if there is none."""
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
     try:

@@ -31,7 +31,7 @@ def install(build):
 @pytest.fixture
 def machine(monkeypatch):
     def forget():
-        cuda._ask_driver.cache_clear()
+        cuda.ask_driver.cache_clear()
         cuda._say_once.cache_clear()
 
     def equip(build, driver, *cards):

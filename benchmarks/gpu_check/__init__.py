@@ -1,0 +1,1 @@
+"""`make gpu-check`: whether training and prediction work on this machine's NVIDIA card. docs/scaling.md explains it."""
