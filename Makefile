@@ -42,8 +42,8 @@ $(TORCHEEG)/.installed: benchmarks/torcheeg.txt constraints.txt
 	$(TORCHEEG)/bin/pip install --quiet --disable-pip-version-check --no-deps torcheeg==1.1.3
 	@touch $@
 
-# ROWS="dtw gscl" picks rows; only four of them need TorchEEG.
-bench: install $(if $(filter signals entropy batches faced,$(or $(ROWS),signals)),$(TORCHEEG)/.installed)
+# ROWS="dtw gscl" picks rows; only five of them need TorchEEG.
+bench: install $(if $(filter end-to-end signals entropy batches faced,$(or $(ROWS),signals)),$(TORCHEEG)/.installed)
 	@$(BIN)/python -m benchmarks $(ROWS)
 
 # CHECKS="gscl resume" picks checks, and CHECKS=--cpu tries them without a GPU; see docs/scaling.md.

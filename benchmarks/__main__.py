@@ -10,17 +10,28 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import coverage, data, datasets, live, long_recordings, overhead, scoring, sources, steps, whole_tables
+from benchmarks import (
+    coverage,
+    data,
+    datasets,
+    end_to_end,
+    live,
+    long_recordings,
+    overhead,
+    scoring,
+    sources,
+    steps,
+    whole_tables,
+)
 from benchmarks.table import HEADER
 from benchmarks.timing import CLOCK, matrix_product, medians
 
 DEFAULT = {
     "six-folds": whole_tables.six_folds,
+    "end-to-end": end_to_end.loso,
     "signals": data.signals,
     "entropy": data.entropy,
     "batches": data.batches,
-    "sources": sources.batches,
-    "sources-memory": sources.memory,
     "dtw": steps.dtw,
     "gscl": steps.gscl,
     "hyperbolic": steps.hyperbolic,
@@ -30,7 +41,9 @@ DEFAULT = {
     "start-up": overhead.start_up,
     "one-hour": scoring.one_hour,
 }
-SLOW = {
+ON_REQUEST = {
+    "sources": sources.batches,
+    "sources-memory": sources.memory,
     "live": live.latency,
     "live-eight-hours": live.eight_hours,
     "ten-hours": scoring.ten_hours,
@@ -58,12 +71,12 @@ def timings(names):
     yield f"{describe_machine()}\n\n{HEADER}"
     for name in names or DEFAULT:
         torch.manual_seed(0)
-        yield from (DEFAULT | SLOW)[name]()
+        yield from (DEFAULT | ON_REQUEST)[name]()
 
 
 def main():
     parser = ArgumentParser(
-        prog="python -m benchmarks", epilog=f"By default: {', '.join(DEFAULT)}. On request: {', '.join(SLOW)}."
+        prog="python -m benchmarks", epilog=f"By default: {', '.join(DEFAULT)}. On request: {', '.join(ON_REQUEST)}."
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument(
@@ -71,7 +84,7 @@ def main():
     )
     parser.add_argument("--draws", type=int, default=1000, help="of random labels, for --coverage")
     arguments = parser.parse_args()
-    if unknown := [name for name in arguments.names if name not in DEFAULT | SLOW]:
+    if unknown := [name for name in arguments.names if name not in DEFAULT | ON_REQUEST]:
         parser.error(f"there is no benchmark '{unknown[0]}'. {parser.epilog}")
     if arguments.draws < 1:
         parser.error("--draws must be at least 1.")

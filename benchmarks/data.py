@@ -1,8 +1,7 @@
-"""Preparing DEAP and FACED, and drawing batches, beside TorchEEG."""
+"""Preparing DEAP and FACED, and drawing batches, beside TorchEEG at its best settings."""
 
 import itertools
 import os
-import subprocess
 import sys
 from contextlib import contextmanager
 from functools import partial
@@ -10,9 +9,13 @@ from pathlib import Path
 from statistics import median
 from tempfile import mkdtemp
 
-from benchmarks.processes import ROOT, command, scratch, watched
+import numpy as np
+
+from benchmarks import torcheeg_jobs as torcheeg
+from benchmarks.processes import command, scratch, watched
 from benchmarks.table import Row, duration, speedup
-from benchmarks.timing import CLOCK, medians, timed
+from benchmarks.timing import medians, timed
+from benchmarks.torcheeg_jobs import SUBJECTS, best_storage, named
 from emo_ssl.data.building import open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.data.loader import EpochSampler, Loader
@@ -21,9 +24,8 @@ from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.readers.deap import DEAP
 from tests.layouts import write_deap, write_faced
 
-TORCHEEG_PYTHON = ROOT / "benchmarks/.venv/bin/python"
-TORCHEEG = "TorchEEG 1.1.3"
 TORCHEEG_SUBJECTS = 4  # of FACED; its time is scaled from these
+BATCH = 128
 
 _BUILD_FACED = """
 import sys
@@ -38,26 +40,35 @@ open_store(FACED(root=sys.argv[1]), Preprocessing(), Path(sys.argv[2]))
 
 
 def signals():
-    with _subjects(1) as (prepare, torcheeg):
-        ours, theirs = medians(timed(partial(prepare, "signals")), partial(torcheeg, "signals"), rounds=3)
-    yield speedup("Prepare one DEAP subject, signals", ours, TORCHEEG, theirs)
+    best = best_storage("signals")
+    with _deap(SUBJECTS) as root:
+        theirs = partial(torcheeg.prepare, "signals", root, **best)
+        ours, theirs = medians(timed(partial(_prepare, root, "signals")), theirs, rounds=3)
+    yield speedup("Prepare DEAP's signals, per subject", ours / SUBJECTS, named(best), theirs / SUBJECTS)
 
 
 def entropy():
-    with _subjects(1) as (prepare, torcheeg):
-        ours = timed(partial(prepare, "de"))
-        ours()
-        # TorchEEG takes most of a minute, so it runs once, between ours.
-        before, theirs, after = [ours(), ours()], torcheeg("de"), [ours(), ours()]
-    yield speedup("The same with DE features", median(before + after), TORCHEEG, theirs)
+    with _deap(SUBJECTS) as root:
+        best, ours = best_storage("equal_de"), timed(partial(_prepare, root, "de"))
+        _require_equal_features(root, best)
+        with_ours, with_theirs = medians(
+            ours, partial(torcheeg.prepare, "equal_de", root, **best), rounds=3, warm_ups=0
+        )
+        baseline = f"{named(best)} with SciPy's filters"
+        yield speedup("The same with equal DE features", with_ours / SUBJECTS, baseline, with_theirs / SUBJECTS)
+
+        # Its own transform takes most of a minute, so it runs once, between ours.
+        best = best_storage("own_de")
+        before, theirs, after = ours(), torcheeg.prepare("own_de", root, **best), ours()
+    work = "The same against TorchEEG's own DE, which is not equal"
+    yield speedup(work, median([before, after]) / SUBJECTS, named(best), theirs / SUBJECTS)
 
 
 def batches():
     # One subject's epoch is 19 steps, too few to make up for starting it.
-    with _subjects(4) as (prepare, torcheeg):
-        windows = prepare("signals").windows
-        torcheeg("signals")
-        loader = Loader(windows, EpochSampler(windows, Shuffled(batch_size=128), seed=0))
+    with _deap(4) as root:
+        windows = _prepare(root, "signals").windows
+        loader = Loader(windows, EpochSampler(windows, Shuffled(batch_size=BATCH), seed=0))
         numbers = itertools.count()
 
         def epoch():
@@ -65,10 +76,20 @@ def batches():
             for _ in loader:
                 pass
 
+        caches = {mode: torcheeg.new_cache(root) for mode in torcheeg.IO_MODES}
+
+        def their_epoch(io_mode, loader_workers):
+            stored = "pickle" if io_mode == "memory" else io_mode
+            data = {"kind": "signals", "root": root, "io_path": caches[stored], "io_mode": stored}
+            reading = {"batch_size": BATCH, "loader_workers": loader_workers, "in_memory": io_mode == "memory"}
+            return torcheeg.seconds("epoch", **data, **reading)
+
+        modes = (*torcheeg.IO_MODES, "memory")
+        best = torcheeg.fastest(their_epoch, rounds=2, io_mode=modes, loader_workers=torcheeg.LOADER_WORKERS)
         # Twenty of our epochs last about as long as one of theirs, so both are timed on cores that are awake.
-        ours, theirs = medians(timed(epoch, calls=20), partial(torcheeg, "epoch"), rounds=5)
+        ours, theirs = medians(timed(epoch, calls=20), partial(their_epoch, **best), rounds=5)
     ours_rate, their_rate = (f"{len(windows) / seconds:,.0f} windows/s" for seconds in (ours, theirs))
-    yield Row("Shuffled batches of 128", ours_rate, f"{TORCHEEG}, {their_rate}", f"{theirs / ours:.1f}x")
+    yield Row(f"Shuffled batches of {BATCH}", ours_rate, f"{named(best)}, {their_rate}", f"{theirs / ours:.1f}x")
 
 
 def faced(subjects=123):
@@ -76,40 +97,35 @@ def faced(subjects=123):
         few = write_faced(folder / "few", range(TORCHEEG_SUBJECTS), seconds=30)
         root, cache = write_faced(folder / "all", range(subjects), seconds=30), folder / "cache"
         os.sync()  # or both would wait for these files to reach the disk
-        with _torcheeg(few, folder) as torcheeg:
-            before = torcheeg("faced")
-            ours = watched([sys.executable, "-c", _BUILD_FACED, root, cache])  # a process, for its peak memory
-            theirs = (before + torcheeg("faced")) / 2 * subjects / TORCHEEG_SUBJECTS
+        best = best_storage("faced")
+        before = torcheeg.prepare("faced", few, **best)
+        ours = watched([sys.executable, "-c", _BUILD_FACED, root, cache])  # a process, for its peak memory
+        theirs = (before + torcheeg.prepare("faced", few, **best)) / 2 * subjects / TORCHEEG_SUBJECTS
         same_store = "method=gscl", "preprocessing.band=null", "preprocessing.normalize=none", f"cache_dir={cache}"
         summary = command("prepare", "data=faced", f"data.root={root}", *same_store)
-    baseline = f"{TORCHEEG}, {duration(theirs)} (from {TORCHEEG_SUBJECTS} subjects)"
+    baseline = f"{named(best)}, {duration(theirs)} (from {TORCHEEG_SUBJECTS} subjects)"
     yield Row(f"Prepare {subjects} subjects of FACED, signals", str(ours), baseline, f"{theirs / ours.seconds:.1f}x")
     yield Row("`prepare`'s checks and figure on that store", str(summary))
 
 
 @contextmanager
-def _subjects(count):
-    """Our way to prepare so many of DEAP's into an empty cache, and TorchEEG's."""
+def _deap(subjects):
     with scratch() as folder:
-        reader = DEAP(root=write_deap(folder / "deap", subjects=count, seconds=60))
-
-        def prepare(features):
-            return Dataset.of(reader, open_store(reader, Preprocessing(features=features), Path(mkdtemp(dir=folder))))
-
-        with _torcheeg(reader.root, folder) as torcheeg:
-            yield prepare, torcheeg
+        root = write_deap(folder / "deap", subjects, seconds=60)
+        os.sync()  # or the first to write would wait for these files to reach the disk
+        yield root
 
 
-@contextmanager
-def _torcheeg(root, cache):
-    """A function that returns the seconds of a TorchEEG job."""
-    if not TORCHEEG_PYTHON.exists():
-        raise SystemExit("TorchEEG is not installed. Run these rows through make bench.")
-    line = [TORCHEEG_PYTHON, "-m", "benchmarks.torcheeg_side", CLOCK.__name__, root, cache]
-    with subprocess.Popen(line, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+def _prepare(root, features):
+    """Into an empty cache."""
+    reader = DEAP(root=root)
+    return Dataset.of(reader, open_store(reader, Preprocessing(features=features), Path(mkdtemp(dir=root.parent))))
 
-        def torcheeg(job):
-            print(job, file=worker.stdin, flush=True)
-            return float(worker.stdout.readline())
 
-        yield torcheeg
+def _require_equal_features(root, storage):
+    """Within 0.01 nats, but for a trial's first and last windows, where the two ways to filter pad differently."""
+    out = root.parent / "theirs.npy"
+    torcheeg.seconds("first_windows", out=out, kind="equal_de", root=root, io_path=torcheeg.new_cache(root), **storage)
+    theirs = np.load(out)  # (windows, electrodes, bands)
+    ours = _prepare(root, "de").windows.store.rows.reshape(-1, *theirs.shape[:0:-1])[: len(theirs)].swapaxes(1, 2)
+    np.testing.assert_allclose(ours[1:-1], theirs[1:-1], atol=0.01)
