@@ -13,6 +13,8 @@ import numpy as np
 from emo_ssl.errors import UserError
 from emo_ssl.readers.checks import parsing, truncated
 
+_LONG_BYTES = 2**20
+
 
 class _Forbidden(Exception):
     """The pickle holds the named thing, which is not an array of numbers."""
@@ -64,7 +66,24 @@ _STAND_INS = {
 }
 
 
-class _ArrayUnpickler(pickle.Unpickler):
+class _LongReadsIntoArrays:
+    """A file whose samples go straight into an array. As bytes, those of a DEAP subject take four times as long."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.readline = file, file.readline
+
+    def read(self, n_bytes: int) -> Any:
+        if n_bytes < _LONG_BYTES:
+            content: Any = self.file.read(n_bytes)
+        else:
+            content = np.empty(n_bytes, np.uint8).data
+            content = content[: self.file.readinto(content)]  # type: ignore[attr-defined]
+        if len(content) < n_bytes:
+            raise EOFError
+        return content
+
+
+class _ArrayUnpickler(pickle._Unpickler):  # the one in C takes only bytes, and copies them
     def find_class(self, module: str, name: str) -> Any:
         qualified = f"{module}.{name}".replace("numpy._core.", "numpy.core.")  # renamed in NumPy 2
         if qualified not in _STAND_INS:
@@ -75,7 +94,7 @@ class _ArrayUnpickler(pickle.Unpickler):
 def unpickle(file: BinaryIO, name: str) -> Any:
     """A NumPy array, or a dictionary of them, from Python 2 or 3."""
     try:
-        content = _ArrayUnpickler(file, encoding="bytes").load()  # Python 2 stored the numbers as a `str`
+        content = _ArrayUnpickler(_LongReadsIntoArrays(file), encoding="bytes").load()  # for Python 2's `str`
     except Exception as error:
         if _lacks_its_end(file):
             raise truncated(name, "it lacks the mark that ends a pickle") from None

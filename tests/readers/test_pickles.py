@@ -49,11 +49,21 @@ def test_code_in_a_pickle_is_not_run(path, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-# CPython answers a stray LONG_BINPUT by filling gigabytes.
-@given(position=st.integers(0, 150), byte=st.integers(0, 255).filter(lambda byte: byte != pickle.LONG_BINPUT[0]))
+@given(position=st.integers(0, 150), byte=st.integers(0, 255))
 def test_a_corrupted_pickle_gives_a_dictionary_or_a_short_error(path, position, byte):
     content = bytearray(python2_pickle({"data": np.ones(2)}))
     content[position] = byte
     path.write_bytes(content)
     with suppress(UserError):
         assert isinstance(read_arrays(path), dict)
+
+
+@pytest.mark.parametrize("protocol", ["python 2", *range(6)])
+def test_a_long_array_comes_back_and_one_that_is_cut_short_is_refused(path, protocol):
+    content = {"data": np.random.default_rng(0).normal(size=(3, 2**16))}
+    whole = python2_pickle(content) if protocol == "python 2" else pickle.dumps(content, protocol)
+    path.write_bytes(whole)
+    np.testing.assert_array_equal(read_arrays(path)["data"], content["data"], strict=True)
+    path.write_bytes(whole[: len(whole) * 3 // 4])
+    with pytest.raises(UserError, match="truncated"):
+        read_arrays(path)
