@@ -15,7 +15,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from emo_ssl.console import progress, say
-from emo_ssl.data.prefetch import map_ahead
+from emo_ssl.data.prefetch import keep_freed_memory, map_ahead
 from emo_ssl.data.signatures import AROUND_S, file_digest, is_short, person_digest, same_signals, signature_of
 from emo_ssl.data.store import Store
 from emo_ssl.dsp.pipeline import Baseline, Prepared, preprocess
@@ -244,8 +244,7 @@ def append_trials(
     prepare: Callable[[Trial], tuple[np.ndarray, Record]], trials: Iterable[Trial], file: BinaryIO
 ) -> Iterator[Record]:
     """Write each trial's rows, in order. Threads prepare the next ones meanwhile."""
-    # Once it has freed a block this large, glibc keeps smaller ones, and need not fault in every temporary afresh.
-    np.empty(30 * 2**20, np.uint8)
+    keep_freed_memory()
     for rows, record in map_ahead(prepare, trials, lambda trial: trial.signal.nbytes):
         file.write(rows.data)
         yield record

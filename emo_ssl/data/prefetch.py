@@ -5,11 +5,18 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
+
 THREADS = 4
 BYTES_AHEAD = 2**26  # of input; a larger item is worked on alone, since its temporaries are larger still
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def keep_freed_memory() -> None:
+    """Once it has freed a block this large, glibc keeps smaller ones, and need not fault in every temporary afresh."""
+    np.empty(30 * 2**20, np.uint8)
 
 
 def map_ahead(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from emo_ssl.data.prefetch import keep_freed_memory
 from emo_ssl.data.split import Split
 from emo_ssl.data.task import Task
 from emo_ssl.data.windows import Windows
@@ -66,6 +67,7 @@ def train_fold(
     report: Callable[[str, Row], None] = lambda stage, row: None,
 ) -> TrainedFold:
     """Each stage keeps its weights in its folder. The first starts from the encoder of `saved`, if that is given."""
+    keep_freed_memory()
     modules: list[Any] = []
     history, used = {}, {}
     for position, (stage, folder) in enumerate(zip(stages, folders, strict=True)):
