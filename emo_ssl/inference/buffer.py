@@ -27,6 +27,7 @@ SCALING_S, ICA_S = 10, 30  # at most so much stands in for the whole trial
 RATE_TOLERANCE = 0.1
 CORRUPT_MICROVOLTS = 1e15  # no wrong unit gives so much, and its square would overflow
 N_SPECTRA = 20  # the latest, by whose median the band is judged
+FILLING = "waiting for a whole window"
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Buffer:
         self.signal, self.stamps = np.hstack(signals)[:, -self.n_kept :], np.hstack(stamps)[-self.n_kept :]
         self.pending.clear()
         if len(self.stamps) < self.n_window:
-            return Latest(problem="waiting for a whole window")
+            return Latest(problem=FILLING)
         rate = stamped_rate(self.stamps)
         start = stamped_clock(self.stamps, self.sfreq)[0].starts[-1]  # of what came after the last gap
         if not start and not np.isclose(rate, self.sfreq, rtol=RATE_TOLERANCE):

@@ -13,7 +13,7 @@ import torch
 from emo_ssl.data.calibration import FEWEST_WINDOWS
 from emo_ssl.data.windows import Windows
 from emo_ssl.errors import UserError
-from emo_ssl.inference.buffer import Buffer, as_windows
+from emo_ssl.inference.buffer import FILLING, Buffer, as_windows
 from emo_ssl.inference.calibration import calibrated, require_calibratable
 from emo_ssl.inference.card import Calibration
 from emo_ssl.inference.inputs import reading_of, require_cap, resting_trials
@@ -146,7 +146,10 @@ class Stream:
         latest = self._buffer.latest()
         update = Update(round(time_s, 6), stamp, problem=latest.problem, electrodes=latest.electrodes)
         if latest.window is None:
-            return update
+            # The first window counts, so the person must know the cue while it is recorded.
+            return (
+                replace(update, problem=self._cue()) if self._n_to_calibrate and latest.problem == FILLING else update
+            )
         if self._n_to_calibrate:
             return replace(update, problem=self._calibrate(time_s, latest.window))
         probabilities = self._score(time_s, latest.window)
@@ -178,18 +181,22 @@ class Stream:
         """Keep the window, and calibrate once there are enough. Returns what the person should be doing."""
         if not self._kept or self._are_a_stride_apart(self._kept[-1][0], time_s):
             self._kept.append((time_s, window.store.rows))
-        card, per_cue = self.model.card, self._n_to_calibrate // len(self._cues)
+        card = self.model.card
         stride_s, n_kept = card.preprocessing.stride_samples / card.preprocessing.rate, len(self._kept)
         if n_kept < self._n_to_calibrate:
-            return (
-                f"calibrating: {self._cues[n_kept // per_cue]} for {(per_cue - n_kept % per_cue) * stride_s:g} s more"
-            )
+            return self._cue()
         trials = np.split(np.vstack([rows for _, rows in self._kept]), len(self._cues))
         network = calibrated(self.model.network, card.alignment, as_windows(card, trials), np.ones(len(trials), bool))
         done = Calibration(seconds=card.preprocessing.window_s + (n_kept - 1) * stride_s, labelled=False)
         self.model, self._n_to_calibrate = Model(card.model_copy(update={"calibration": done}), network), 0
         self._kept.clear()
         return "calibrating: done"
+
+    def _cue(self) -> str:
+        settings, per_cue = self.model.card.preprocessing, self._n_to_calibrate // len(self._cues)
+        cue, n_kept = divmod(len(self._kept), per_cue)
+        seconds = (per_cue - n_kept) * settings.stride_samples / settings.rate
+        return f"calibrating: {self._cues[cue]} for {seconds:g} s more"
 
     def _rehearse(self, electrodes: list[str]) -> None:
         """The first pass through the filters and the network takes up to seconds, so it is spent on noise."""

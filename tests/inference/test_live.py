@@ -142,6 +142,8 @@ def test_a_stream_calibrates_on_its_first_good_seconds(overrides, cues):
     stream = Stream(model(overrides), CAP, RATE, calibrate_s=16, updates_per_s=1)
     updates = stream.push(np.hstack([np.full((len(CAP), 2 * RATE), np.nan), *first, eeg(40, 1, 4), eeg(40, 0, 4)]))
     assert [cue for cue, _ in groupby(update.problem.split()[1] for update in updates[3:18])] == [*cues, "done"]
+    (early,) = Stream(model(overrides), CAP, RATE, calibrate_s=16).push(first[0][:, : RATE // 4])
+    assert early.problem == f"calibrating: {cues[0]} for {16 // len(cues)} s more"
     assert [update.predicted for update in updates[17::2]] == [None, "happy", "happy", "sad", "sad"]
     offline = model(overrides).calibrate(first, **AS_ARRAYS)
     np.testing.assert_allclose(*(each(HAPPY, **AS_ARRAYS).probabilities for each in (stream.model, offline)), atol=0.1)
