@@ -2,6 +2,7 @@
 
 import json
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -34,13 +35,15 @@ class Weights(Settings):
 
     def load_into(self, network: Any) -> None:
         import torch
-        from safetensors.torch import load_file
+        from safetensors.torch import load
 
-        if self.find(self.source, self.max_lr) != self:
-            raise UserError(f"The weights in {self.source} have changed since this run began. Start it again.")
         file = _file(self.source, *_WEIGHT_FILES)
+        content = file.read_bytes()
+        if xxhash.xxh3_64_hexdigest(content) != self.digest:
+            raise UserError(f"The weights in {self.source} have changed since this run began. Start it again.")
         try:
-            state = load_file(file) if file.suffix == ".safetensors" else torch.load(file, "cpu", weights_only=True)
+            is_safetensors = file.suffix == ".safetensors"
+            state = load(content) if is_safetensors else torch.load(BytesIO(content), "cpu", weights_only=True)
         except Exception as error:  # each format has errors of its own
             raise UserError(f"{file} is damaged, or holds more than tensors. Copy or save it again.") from error
         if missing := network.load_pretrained(state):

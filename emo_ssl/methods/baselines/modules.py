@@ -72,6 +72,8 @@ class DGCNNClassifier(Classifier):
         values = super().losses(batch)
         if not self.training:
             return values
+        if not self.penalty:
+            return values | {"class_loss": values["loss"]}
         norms = torch.stack([parameter.norm() for parameter in self.parameters()])
         return values | {"class_loss": values["loss"], "loss": values["loss"] + self.penalty * norms.sum()}
 
