@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import (
+    commands,
     coverage,
     data,
     datasets,
@@ -42,13 +43,14 @@ DEFAULT = {
     "one-hour": scoring.one_hour,
 }
 ON_REQUEST = {
+    "commands": commands.growth,
     "sources": sources.batches,
     "sources-memory": sources.memory,
     "live": live.latency,
     "live-eight-hours": live.eight_hours,
     "ten-hours": scoring.ten_hours,
     **{name: partial(datasets.growth, name) for name in datasets.SHAPES},
-    **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES if name != "small"},
+    **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES},
     "faced": data.faced,
     "hours": long_recordings.hours,
     "larger-than-memory": datasets.larger_than_memory,
@@ -68,8 +70,11 @@ def describe_machine():
 
 
 def timings(names):
-    yield f"{describe_machine()}\n\n{HEADER}"
+    yield describe_machine()
+    header = None
     for name in names or DEFAULT:
+        if header != (header := commands.HEADER if name == "commands" else HEADER):
+            yield f"\n{header}"
         torch.manual_seed(0)
         yield from (DEFAULT | ON_REQUEST)[name]()
 

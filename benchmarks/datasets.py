@@ -29,7 +29,6 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "small": Shape(partial(layouts.write_manifest, seconds=8, trials=12), "manifest", "gscl", caps.TEN_TWENTY, 4, 8),
     "deap": Shape(partial(layouts.write_deap, seconds=60), "deap", "gscl", caps.DEAP, 4, 32),
     "dreamer": Shape(partial(layouts.write_dreamer, seconds=207), "dreamer", "bsp_net", caps.DREAMER, 4, 23),
     "seed": Shape(

@@ -13,7 +13,11 @@ class Row(NamedTuple):
         return f"| {' | '.join(self)} |"
 
 
-HEADER = f"{Row(*map(str.capitalize, Row._fields))}\n|{'---|' * len(Row._fields)}"
+def header(*headings):
+    return f"{Row(*headings)}\n|{'---|' * len(headings)}"
+
+
+HEADER = header(*map(str.capitalize, Row._fields))
 
 
 def duration(seconds):

@@ -167,7 +167,14 @@ def write_cnt(
     return path
 
 
-def write_edf(path: Path, signal: np.ndarray, names: Sequence[str], sfreq: float, unit: str = "uV") -> Path:
+def write_edf(
+    path: Path,
+    signal: np.ndarray,
+    names: Sequence[str],
+    sfreq: float,
+    unit: str = "uV",
+    annotations: Sequence[tuple[float, float | None, str]] = (),
+) -> Path:
     import edfio
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -176,7 +183,7 @@ def write_edf(path: Path, signal: np.ndarray, names: Sequence[str], sfreq: float
         edfio.EdfSignal(row, sfreq, label=name, physical_dimension=unit, physical_range=(-limit, limit))
         for row, name in zip(signal, names, strict=True)
     ]
-    edfio.Edf(channels).write(path)
+    edfio.Edf(channels, annotations=[edfio.EdfAnnotation(*each) for each in annotations] or None).write(path)
     return path
 
 
