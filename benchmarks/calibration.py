@@ -17,7 +17,10 @@ from emo_ssl import Model, compose_experiment, run_experiment
 from emo_ssl.inference.sources import replay
 from emo_ssl.reporting.terminal import interval
 
-BASE = "data=manifest protocol=subject_kfold protocol.n_folds=6 budget=quick preprocessing.window_s=2 logger=none"
+BASE = (
+    "data=manifest protocol=subject_kfold protocol.n_folds=6 budget=quick preprocessing.window_s=2 precision=float32 "
+    "logger=none"
+)
 CALIBRATION_S, RECORDING_S = 20, 60
 CALIBRATIONS = {
     "Both states, no labels": "alignment=embedding protocol.calibration_labels=false",

@@ -17,7 +17,7 @@ SETTING = (
     "method=bsp_net data=synthetic data.target=valence data.n_stimuli=16 data.seconds=4 "
     "data.cap=[F3,F4,T7,T8,C3,C4,P3,P4] protocol=subject_kfold folds=[0] accelerator=cpu compile=false "
     "preprocessing.window_s=0.5 preprocessing.ica=false method.finetune.batch_size=16 "
-    "method.pretrain.batch_size=16 method.pretrain.epochs=1 method.pretrain.max_steps=40"
+    "method.pretrain.batch_size=16 method.pretrain.epochs=1 method.pretrain.max_steps=40 precision=float32"
 )
 LABELS = {
     # The first 160 steps, over which the paper's schedule is flat, in epochs of 20.

@@ -26,6 +26,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
+def is_time_limit(error: BaseException) -> bool:
+    """submitit raises this inside whatever a Slurm job is doing when its last requeue runs out of time."""
+    return type(error).__name__ == "UncompletedJobError"
+
+
 def missing_extra(needed_by: object, extra: str) -> UserError:
     return UserError(f"{needed_by} needs the extra '{extra}': in emo_ssl's folder, run pip install \".[{extra}]\"")
 

@@ -16,7 +16,7 @@ from torch._functorch import config as autograd_config
 
 from emo_ssl.console import say
 from emo_ssl.data.loader import Batch
-from emo_ssl.errors import UserError, first_line
+from emo_ssl.errors import UserError, first_line, is_time_limit
 from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import Training
 from emo_ssl.methods.fitting import Fitting
@@ -79,6 +79,8 @@ def train_compiled(
     try:
         return train(compilation)
     except Exception as error:  # of any type, from compiling, capturing or replaying. One of our own will recur
+        if is_time_limit(error):
+            raise
         cause = _cause(error)
     if cause not in _failures.values():
         say(f"  {name}: it goes on uncompiled, as with compile=false, after this error: {cause}", style="yellow")

@@ -15,7 +15,7 @@ from torch.utils.flop_counter import flop_registry
 
 from emo_ssl.console import say
 from emo_ssl.data.loader import Batch, Loader
-from emo_ssl.errors import UserError
+from emo_ssl.errors import UserError, first_line, is_time_limit
 from emo_ssl.methods.batched import is_out_of_memory
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.training.callbacks import Diverged
@@ -141,10 +141,9 @@ def train_in_precision(
     except (UserError, OSError, MemoryError):
         raise
     except Exception as error:
-        if isinstance(error, RuntimeError) and is_out_of_memory(error):  # float32 would need more
-            raise
-        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-        say(f"  {name}: it failed in bf16 ({cause}), so it goes on in float32", style="yellow")
+        if is_time_limit(error) or (isinstance(error, RuntimeError) and is_out_of_memory(error)):
+            raise  # float32 would need more of either
+        say(f"  {name}: it failed in bf16 ({first_line(error)}), so it goes on in float32", style="yellow")
     restore()
     return train("float32")
 

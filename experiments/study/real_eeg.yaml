@@ -2,6 +2,7 @@
 title: Two public datasets, on unseen people
 base: >-
   protocol=subject_kfold protocol.n_folds=6 budget=quick preprocessing.sfreq=128 preprocessing.window_s=2
+  precision=float32
 axes:
   method:
     de_linear: method=de_linear

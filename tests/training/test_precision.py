@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
+from submitit.core.utils import UncompletedJobError
 from torch import nn
 
 from emo_ssl import UserError
@@ -205,10 +206,10 @@ def interrupt(fit, monkeypatch, folder, error=KeyboardInterrupt):
         fit(folder)
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, torch.OutOfMemoryError, RuntimeError])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, torch.OutOfMemoryError, UncompletedJobError, RuntimeError])
 def test_a_stage_that_stops_for_another_reason_goes_on_in_bf16(fit, monkeypatch, capsys, error):
     interrupt(fit, monkeypatch, "resumed", error)
-    capsys.readouterr()
+    assert ("in float32" in capsys.readouterr().out) == (error is RuntimeError)  # which then fails alike
     assert fit("resumed") == fit("whole", "bf16")
     assert "continuing after epoch 1" in capsys.readouterr().out
 
