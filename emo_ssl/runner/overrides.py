@@ -37,7 +37,7 @@ def quote_text(argument: str, *, sweeping: bool = False) -> str:
     if _PATH_KEY.fullmatch(key) and value != "null" and value[0] not in "'\"" and "${" not in value:
         return whole  # a path's commas and brackets are never a sweep or a list
     for reading in (argument, f"{key}={_ITEM.sub(_quote_item, value)}"):
-        if override := _parsed(reading):
+        if override := parsed(reading):
             is_prose = override.is_sweep_override() and not sweeping and ", " in value
             return whole if is_prose else reading
     return whole
@@ -49,11 +49,11 @@ def quoted(text: str) -> str:
 
 def _quote_item(item: re.Match[str]) -> str:
     text = item[1].strip()
-    return text if _parsed(f"key={text}") else quoted(text)
+    return text if parsed(f"key={text}") else quoted(text)
 
 
 @cache
-def _parsed(argument: str) -> Override | None:
+def parsed(argument: str) -> Override | None:
     try:
         return OverridesParser.create().parse_override(argument)
     except HydraException:
@@ -62,7 +62,7 @@ def _parsed(argument: str) -> Override | None:
 
 def refuse_endless_sweep(arguments: Sequence[str]) -> None:
     """Hydra would list every combination before it starts the first."""
-    sweeps = [override for override in map(_parsed, arguments) if override and override.is_discrete_sweep()]
+    sweeps = [override for override in map(parsed, arguments) if override and override.is_discrete_sweep()]
     if prod(len(list(islice(sweep.sweep_iterator(), MOST_RUNS + 1))) for sweep in sweeps) > MOST_RUNS:
         raise UserError(f"This sweep has over {MOST_RUNS:,} runs, the most for one command. Sweep over fewer values.")
 
