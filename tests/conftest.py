@@ -1,9 +1,12 @@
+import gc
 import os
+import shutil
 from itertools import count
 
 import pytest
 from hypothesis import settings
 
+from emo_ssl.data import building
 from emo_ssl.runner.config import compose_experiment
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # as under make test; launcher=auto then keeps folds in this process
@@ -11,8 +14,30 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks the million objects that the libraries have made
+
+
+@pytest.fixture(scope="session")
+def stores_so_far(tmp_path_factory):
+    return tmp_path_factory.mktemp("stores")
+
+
 @pytest.fixture
-def experiment(tmp_path):
+def reused_stores(stores_so_far, monkeypatch):
+    """A store that an earlier test built under the same key is copied. Stages are never shared, so all tests train."""
+    build = building._build
+
+    def build_or_copy(selection, preprocessing, folder):
+        if not (kept := stores_so_far / folder.name).exists():
+            build(selection, preprocessing, kept)
+        shutil.copytree(kept, folder)
+
+    monkeypatch.setattr(building, "_build", build_or_copy)
+
+
+@pytest.fixture
+def experiment(tmp_path, reused_stores):
     """Compose a smoke experiment on a little synthetic EEG. Later overrides win; each gets its own output folder."""
     numbers = count()
 

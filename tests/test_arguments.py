@@ -1,7 +1,6 @@
 """What users type: the emo-ssl command, text in any language, and slips."""
 
 import json
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -15,6 +14,7 @@ from emo_ssl import UserError, compose_experiment, study
 from emo_ssl.runner.config import CONFIG_DIR
 from emo_ssl.runner.overrides import quote_text
 from emo_ssl.runner.studies import load_study
+from tests.commands import python
 from tests.layouts import write_manifest
 
 ROOT = Path(__file__).parents[1]
@@ -26,8 +26,7 @@ def emo_ssl(folder, *arguments):
     script = folder / "bin" / "emo-ssl"
     script.parent.mkdir(exist_ok=True)
     script.write_text("from {0} import {1}\n{1}()".format(*entry.split(":")), "utf-8")
-    command = [sys.executable, "-X", "utf8", script, *arguments]
-    return subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8", timeout=300, check=False)
+    return python(script, *arguments, cwd=folder)
 
 
 def test_emo_ssl_offers_every_module_that_runs_as_a_command(tmp_path):

@@ -2,13 +2,13 @@
 
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
+
+from tests.commands import python
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -45,7 +45,7 @@ def test_an_objective_and_a_backbone_come_from_outside_the_package(tmp_path):
     assert (files["barlow.py"] + files["conf/method/barlow_twins.yaml"]).count("\n") <= 30
     written_out("backbones.md", tmp_path)
     small = ["backbone=tiny_cnn", "budget=smoke", "data.n_subjects=8", "data.seconds=2", "folds=[0]", "logger=none"]
-    done = subprocess.run([sys.executable, *sweep, *small], cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = python(*sweep, *small, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     for method in ("barlow_twins", "gscl"):
         (weights,) = map(load_file, tmp_path.glob(f"runs/{method}_*/models/*/weights.safetensors"))
@@ -61,8 +61,7 @@ def test_a_method_and_a_dataset_come_from_outside_the_package(tmp_path):
         eeg = np.random.default_rng(subject).normal(0, 10, (4, 4, 5000))
         eeg[::2, 0] *= 2
         np.savez(tmp_path / "recordings" / f"p{subject}", eeg=eeg, emotion=2 * ["joy", "fear"])
-    both = [sys.executable, *method_command, data_command[-1], "folds=[0]", "logger=none"]
-    done = subprocess.run(both, cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = python(*method_command, data_command[-1], "folds=[0]", "logger=none", cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "log_power on npz" in done.stdout and float(re.search(r"test: ([\d.]+)%", done.stdout)[1]) > 90
 

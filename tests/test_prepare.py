@@ -22,6 +22,11 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture
+def reused_stores():
+    """Here every store is built."""
+
+
+@pytest.fixture
 def summary(experiment, capsys):
     """What `prepare` prints, with single spaces."""
 

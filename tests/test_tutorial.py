@@ -3,8 +3,6 @@
 import json
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +10,7 @@ import pandas as pd
 import pytest
 
 from emo_ssl import Model, UserError, compose_experiment, report, run_experiment
+from tests.commands import python
 from tests.readers import writers
 
 PAGE = (Path(__file__).parents[1] / "docs/tutorial.md").read_text("utf-8")
@@ -62,7 +61,7 @@ def test_the_tutorial_leads_to_a_report_and_a_model_that_works(lab):
         words = shlex.split(
             line.replace("budget=quick", "budget=smoke logger=none").replace("--replay", "--speed 0 --replay")
         )
-        done = subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, text=True, check=False)
+        done = python(*words, cwd=folder)
         assert done.returncode == 0, done.stderr
         printed += done.stdout
     (results,) = (json.loads(path.read_text()) for path in folder.glob("runs/de_linear*/results.json"))

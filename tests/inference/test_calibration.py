@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 import sys
 
 import mne
@@ -10,6 +9,7 @@ import pytest
 
 from emo_ssl import Model, UserError, calibrate
 from tests import layouts
+from tests.commands import python
 from tests.inference.people import AS_ARRAYS, CAP, RATE, eeg, manifest, model, trained
 
 EMBEDDING, ON_SAD = "alignment=embedding", "alignment=embedding align_on=sad"
@@ -130,10 +130,10 @@ def test_a_model_is_one_persons_and_needs_its_calibration():
 
 def test_the_command_never_replaces_a_model_that_it_did_not_write(tmp_path):
     files = [manifest().parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2)]
-    command = [sys.executable, "-m", "emo_ssl.calibrate", trained(), *files, "--labels", "happy", "sad", "--out"]
-    assert subprocess.run([*command, tmp_path], check=False).returncode == 0
+    command = ["-m", "emo_ssl.calibrate", trained(), *files, "--labels", "happy", "sad", "--out"]
+    assert python(*command, tmp_path).returncode == 0
     assert Model.load(tmp_path).card.calibration.labelled
-    done = subprocess.run([*command, trained() / "models/seed0_fold0"], capture_output=True, text=True, check=False)
+    done = python(*command, trained() / "models/seed0_fold0")
     assert "was not written by this command" in done.stderr and not model().card.calibration
 
 

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import mne
 import numpy as np
 import pandas as pd
@@ -13,6 +10,7 @@ from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 from tests import layouts
 from tests.catalogue import METHODS
+from tests.commands import python
 from tests.readers import writers
 
 CAP, RATE = list(caps.TEN_TWENTY), 250
@@ -264,9 +262,9 @@ def test_unfit_input_is_refused_with_its_cause(model, signal, spoil, cause):
 
 def test_the_command_writes_probabilities_a_timeline_and_embeddings(trained, model, table, tmp_path):
     files = [table.parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2)]
-    command = [sys.executable, "-m", "emo_ssl.predict", trained]
+    command = ["-m", "emo_ssl.predict", trained]
     options = ["--out", "out.csv", "--timeline", "time.png", "--embeddings", "z.npy"]
-    done = subprocess.run([*command, *files, *options], cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = python(*command, *files, *options, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
     written = pd.read_csv(tmp_path / "out.csv")
     np.testing.assert_allclose(written.filter(like="p_"), model(files).probabilities, atol=1e-6)
@@ -274,5 +272,4 @@ def test_the_command_writes_probabilities_a_timeline_and_embeddings(trained, mod
     assert (tmp_path / "time.png").read_bytes().startswith(b"\x89PNG")
     assert "s01_1_2.edf" in done.stdout
 
-    done = subprocess.run([*command, table, "--out", table], capture_output=True, text=True, check=False)
-    assert "would overwrite an input" in done.stderr
+    assert "would overwrite an input" in python(*command, table, "--out", table).stderr

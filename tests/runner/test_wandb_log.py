@@ -4,8 +4,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +11,7 @@ import wandb
 
 from emo_ssl.runner import trackers
 from emo_ssl.runner.trackers import this_command
+from tests.commands import python
 from tests.wandb_server import KEY, stand_in
 
 MANUAL = Path(__file__).parents[2] / "docs" / "wandb.md"
@@ -34,10 +33,8 @@ def next_command():
     this_command.cache_clear()
 
 
-def python(*arguments, folder="."):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    options = {"cwd": folder, "env": environment, "stdin": subprocess.DEVNULL, "timeout": 300}
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False, **options)
+def command(*arguments, folder="."):
+    done = python("-m", *arguments, cwd=folder)
     assert done.returncode == 0 and "ERROR" not in done.stderr, done.stderr
     return done.stdout
 
@@ -48,7 +45,7 @@ def sync(server, folder="."):
     patterns = re.findall(r"^wandb sync (\S+)", MANUAL.read_text(encoding="utf-8"), re.MULTILINE)
     paths = [path.relative_to(folder) for pattern in patterns for path in Path(folder).glob(pattern)]
     assert paths
-    python("-m", "wandb", "sync", *paths, folder=folder)
+    command("wandb", "sync", *paths, folder=folder)
 
 
 def assert_whole(server, *folders):
@@ -140,7 +137,7 @@ def test_a_study_and_its_workers_share_one_outage(server, monkeypatch):
     Path("two.yaml").write_text("title: Two\naxes: {method: [mlp, de_linear]}")
     settings = "data=synthetic data.n_subjects=8 data.n_stimuli=9 data.seconds=6 budget=smoke folds=[0,1,2]"
     launch = "accelerator=cpu launcher=local launcher.workers=2 wandb.mode=online"
-    printed = python("-m", "emo_ssl.study", "two.yaml", *settings.split(), *launch.split())
+    printed = command("emo_ssl.study", "two.yaml", *settings.split(), *launch.split())
     assert 1 <= len(server.announced) <= 2  # both workers may have been waiting at the same time
     assert printed.count("W&B logs offline") == 1
 

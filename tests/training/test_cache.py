@@ -25,7 +25,7 @@ def edit(tmp_path, monkeypatch):
         monkeypatch.setattr(
             code, "_source_of", lambda each: tmp_path / "edited.py" if each == name else source_of(each)
         )
-        monkeypatch.setattr(code, "_modules", {})
+        monkeypatch.setattr(code, "_modules", {each: read for each, read in code._modules.items() if each != name})
 
     return edit_it
 

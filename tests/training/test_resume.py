@@ -1,12 +1,11 @@
 import os
 import signal
-import subprocess
-import sys
 
 import pytest
 
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.callbacks import Epochs
+from tests.commands import python
 from tests.platforms import needs_posix
 
 SETTINGS = ["method=gscl", "folds=[0]", "method.pretrain.epochs=4", "method.finetune.epochs=5"]
@@ -40,7 +39,7 @@ def outputs(folder):
 def test_a_killed_command_continues_to_the_same_predictions(run, tmp_path, capsys):
     data = ["data=synthetic", "data.n_subjects=8", "data.seconds=2", "budget=smoke", "accelerator=cpu", "logger=none"]
     places = [f"cache_dir={tmp_path / 'killed'}", f"output_dir={tmp_path / 'out'}"]
-    killed = subprocess.run([sys.executable, "-c", KILLED_RUN, *SETTINGS, *data, *places], timeout=300, check=False)
+    killed = python("-c", KILLED_RUN, *SETTINGS, *data, *places)
     assert killed.returncode == -signal.SIGKILL
     _, resumed = run(*SETTINGS, *data, *places)
     said = capsys.readouterr().out
