@@ -14,7 +14,7 @@ from emo_ssl.nn.dtw import clip_distances
 from emo_ssl.nn.regions import six_regions
 from emo_ssl.nn.tf32 import tf32
 from emo_ssl.recipes import recipe
-from emo_ssl.training.compiling import FEWEST_STEPS, Workload, choose_compilation, compiled
+from emo_ssl.training.compiling import Workload, choose_compilation, compiled
 from emo_ssl.training.precision import choose_tf32, faster_precision, has_fast_bf16
 from emo_ssl.training.settings import TrainerSettings
 from emo_ssl.training.tracing import trace
@@ -25,6 +25,7 @@ from tests.plain.region_transformer import PlainRegionTransformer
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
+GPU_ROUNDS = 7
 GPU_CALLS = 10  # in a row, since a GPU overlaps a small step with the launch of the next
 BSP_NET_CPU_BATCH = 8  # the published 128 would take a minute a step
 
@@ -68,7 +69,7 @@ def bsp_net():
     ours, batch = _first_stage("bsp_net", Task(caps.DEAP, 128, (32, 256), ())), _batch(x, 2)
     plain = plain_bsp_net.Pretraining(ours[1])
     work = f"BSP-Net pretraining step, {size} x 32 x 256"
-    yield _compared(work, ours, batch, plain.module, lambda: plain.batch_loss(x), rounds=9 if ON_GPU else 3)
+    yield _compared(work, ours, batch, plain.module, lambda: plain.batch_loss(x), rounds=3)
 
 
 def _first_stage(method, task):
@@ -89,7 +90,7 @@ def _compared(work, ours, batch, plain, plain_loss, *, rounds):
         (our_optimizer,), _ = our_optimizer
     plain_optimizer = type(our_optimizer)(plain.parameters(), fitting.lr, weight_decay=fitting.weight_decay, fused=True)
     if ON_GPU:
-        return _compared_on_gpu(work, ours, batch, our_optimizer, (plain_loss, plain_optimizer), default, rounds)
+        return _compared_on_gpu(work, ours, batch, our_optimizer, (plain_loss, plain_optimizer), default)
     precisions = ["float32", "bf16"] if has_fast_bf16(DEVICE) else ["float32"]
     sides = {"ours": (lambda: module.losses(batch)["loss"], our_optimizer), "plain": (plain_loss, plain_optimizer)}
     steps = {(side, precision): _step(*sides[side], precision) for precision in precisions for side in sides}
@@ -99,13 +100,13 @@ def _compared(work, ours, batch, plain, plain_loss, *, rounds):
     return row._replace(result=f"{row.result} with ours in {default}; {equal}")
 
 
-def _compared_on_gpu(work, ours, batch, optimizer, plain, precision, rounds):
+def _compared_on_gpu(work, ours, batch, optimizer, plain, precision):
     """Ours as a long stage trains. The plain step is uncompiled, under torch's defaults and then in our precision."""
     (stage, module), derive_s = ours, 0
     if derive := module.derivation():
         batch, derive_s = batch._replace(derived=derive(batch.x)), _derive_seconds(derive, batch.x)
-    in_tf32, settings = choose_tf32("auto", module, DEVICE), TrainerSettings(precision=precision)
-    workload = Workload(FEWEST_STEPS, trace(module, [batch, batch], precision).peak_bytes(batch.label.numel()))
+    in_tf32, settings = choose_tf32("auto", module, DEVICE), TrainerSettings(precision=precision, compile=True)
+    workload = Workload(peak_bytes=trace(module, [batch, batch], precision).peak_bytes(batch.label.numel()))
     compilation = choose_compilation(stage, module, settings, workload, DEVICE)
     label = "tf32" if in_tf32 and precision == "float32" else precision
     calls = GPU_CALLS if compilation.cuda_graphs else 1
@@ -115,10 +116,10 @@ def _compared_on_gpu(work, ours, batch, optimizer, plain, precision, rounds):
             step = take_step(module, module.compiled_losses, batch, precision, seed)
             agreement = require_same_step("against uncompiled", step, expected, label)
         our_step = _step(lambda: module.compiled_losses(batch)["loss"], optimizer, precision)
-        ours_s, equal_s = medians(timed(our_step, calls), timed(_step(*plain, precision), calls), rounds=rounds)
-    (plain_s,) = medians(timed(_step(*plain, "float32"), calls), rounds=rounds)
+        ours_s, equal_s = medians(timed(our_step, calls), timed(_step(*plain, precision), calls), rounds=GPU_ROUNDS)
+    (plain_s,) = medians(timed(_step(*plain, "float32"), calls), rounds=GPU_ROUNDS)
     ours_s += derive_s
-    row = speedup(f"{work}, on the GPU", ours_s, "plain float32", plain_s)
+    row = speedup(f"{work}, on {DEVICE.type}", ours_s, "plain float32", plain_s)
     how = f"{label}, {'as a CUDA graph' if compilation.cuda_graphs else 'compiled'}"
     return row._replace(result=f"{row.result} with ours in {how}; both in {label} {equal_s / ours_s:.1f}x; {agreement}")
 

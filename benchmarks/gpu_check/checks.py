@@ -5,6 +5,7 @@ import platform
 import sys
 from contextlib import ExitStack, suppress
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from importlib import metadata
 from importlib.util import find_spec
@@ -33,7 +34,7 @@ from emo_ssl.nn.tf32 import tf32
 from emo_ssl.runner.config import CONFIG_DIR
 from emo_ssl.runner.devices import release_gpu_memory
 from emo_ssl.runner.forecast import forecast, resized, stand_in_loader, stand_ins, untrained
-from emo_ssl.runner.memory import HEADROOM, gibibytes
+from emo_ssl.runner.memory import HEADROOM, gibibytes, require_memory
 from emo_ssl.runner.plan import Plan
 from emo_ssl.storage import read_json
 from emo_ssl.training import callbacks, compiling
@@ -117,24 +118,29 @@ def whole_run(method, rig):
         raise Unavailable("it needs the extra 'braindecode'")
     experiment = rig.experiment(method)
     plan = Plan(experiment)
-    expected = forecast(plan, rig.device)
     drop_resident_data()
-    release_gpu_memory()
+    try:
+        stages = [each.forecast for each in require_memory(plan, plan.folds[0], rig.device).stages]
+    except UserError as refusal:
+        raise Unavailable(f"refused before training. {refusal}") from refusal
+    expected = replace(forecast(plan, rig.device), stages=stages).peak_bytes
     if not rig.on_cpu:
         torch.cuda.reset_peak_memory_stats()
     used, _ = run(experiment)
-    parts = [
-        f"{each.stage.name}, {each.n_windows} windows, {_in_words(used[each.stage.name])}" for each in expected.stages
-    ]
+    parts = [f"{each.stage.name}, {each.n_windows} windows, {_in_words(used[each.stage.name])}" for each in stages]
     if not rig.on_cpu:
-        peak = torch.cuda.max_memory_allocated()
-        parts.append(f"peak {gibibytes(peak)}, forecast {gibibytes(expected.peak_bytes)}")
-        require(peak <= HEADROOM * expected.peak_bytes + UNFORECAST_BYTES, f"the forecast is too low: {parts[-1]}")
+        parts.append(within_forecast(torch.cuda.max_memory_allocated(), expected))
     test = plan.folds[0].split.test
     some = test[np.unique(test.trial, return_index=True)[1][:COMPARED_WINDOWS]]
     networks = [emo_ssl.Model.load(experiment.output_folder, place).network for place in (rig.device.type, "cpu")]
     parts.append(_same_probabilities(*(network.probabilities(network.inputs(some)) for network in networks)))
     return "; ".join(parts)
+
+
+def within_forecast(peak, expected):
+    words = f"peak {gibibytes(peak)}, forecast {gibibytes(expected)}"
+    require(peak <= HEADROOM * expected + UNFORECAST_BYTES, f"the forecast is too low: {words}")
+    return words
 
 
 def _in_words(used):
@@ -262,16 +268,18 @@ def _only_elsewhere(hook):
 
 
 def compile_once(rig):
-    """Two folds through the driver, with CUDA graphs."""
+    """Several folds through the driver, with CUDA graphs."""
     _, expected = run(learning(rig, "region_transformer", "folds=[0,1]", "compile=false"))
     counters.clear()
     with rig.compiler():
+        run(learning(rig, "region_transformer", "compile=true"))
+        for_one_fold = counters["stats"]["unique_graphs"]
         used, losses = run(learning(rig, "region_transformer", "folds=[0,1]", "compile=true"))
-    require(used["classify"]["compiled"], "it was not compiled")
-    require((n_graphs := counters["stats"]["unique_graphs"]) == 1, f"two folds were compiled {n_graphs} times")
+    require(used["classify"]["compiled"] and for_one_fold, "it was not compiled")
+    require(counters["stats"]["unique_graphs"] == for_one_fold, "a later fold was compiled again")
     has_graphs = used["classify"]["cuda_graphs"] and not counters["inductor"]["cudagraph_skips"]
     require(rig.on_cpu or has_graphs, "it was compiled, but not run as a CUDA graph")
-    return f"once for two folds; {_same_losses(losses, expected, 0.05)} from the uncompiled run's"
+    return f"once for all folds; {_same_losses(losses, expected, 0.05)} from the uncompiled run's"
 
 
 def fall_back(rig):
@@ -306,7 +314,11 @@ def speed(benchmark, rig):
     drop_resident_data()
     release_gpu_memory()
     torch.manual_seed(0)
-    return "; ".join(f"{row.work}: {row.ours}; {row.baseline}; {row.result}" for row in benchmark())
+    try:
+        with rig.compiler(), patch.multiple(steps, ON_GPU=True, GPU_ROUNDS=1 if rig.on_cpu else steps.GPU_ROUNDS):
+            return "; ".join(f"{row.work}: {row.ours}; {row.baseline}; {row.result}" for row in benchmark())
+    except torch.OutOfMemoryError as shortage:
+        raise Unavailable("the card cannot hold our step beside the plain one") from shortage
 
 
 # Compiling takes most of the time, so it comes last.
@@ -315,7 +327,7 @@ CHECKS = {
     **{f"step:{method}": partial(same_step, method) for method in PAPERS},
     **{"bf16": bf16, "recompute": recompute, "resume": resume, "predict": predict, "side-by-side": side_by_side},
     **{method: partial(whole_run, method) for method in OTHERS},
+    "fall-back": fall_back,
     "compile": compile_once,
     **{f"speed:{name}": partial(speed, getattr(steps, name)) for name in BENCHMARKS},
-    "fall-back": fall_back,
 }

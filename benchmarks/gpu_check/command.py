@@ -16,7 +16,7 @@ from emo_ssl.processes import Child
 MINUTES = 7.5
 LONGEST_CHECK_S = 240  # after which it is taken to hang
 LONGEST_DETAIL = 300
-FAILED, CANNOT_START, OUT_OF_TIME = 1, 2, 3  # exit codes
+FAILED, CANNOT_START, OUT_OF_TIME, INTERRUPTED = 1, 2, 3, 130  # exit codes
 
 
 class Unavailable(Exception):
@@ -38,9 +38,13 @@ def main(argv=None, *, fork=False):
     except OSError as error:
         parser.error(f"cannot write {options.log} ({error.strerror}). Try --log {Path(gettempdir(), 'gpu-check.log')}")
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        worker = Worker(partial(_serve, options.cpu, Path(folder), options.log), fork, 60 * options.minutes)
+        card = "" if options.cpu else os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+        serve = partial(_serve, options.cpu, Path(folder), options.log)
+        worker = Worker(partial(Child, serve, fork=fork, env={"CUDA_VISIBLE_DEVICES": card}), 60 * options.minutes)
         try:
             return _check(worker, options.names, options.log)
+        except KeyboardInterrupt:
+            return INTERRUPTED
         finally:
             worker.stop()
 
@@ -74,14 +78,14 @@ def _check(worker, names, log):
 class Worker:
     """One child serves the checks for as long as they pass, which saves each the seconds that torch takes to start."""
 
-    def __init__(self, serve, fork, seconds):
-        self.serve, self.fork, self.deadline, self.child = serve, fork, time.monotonic() + seconds, None
+    def __init__(self, start, seconds):
+        self.start, self.deadline, self.child = start, time.monotonic() + seconds, None
 
     def ask(self, name):
         """The outcome and its details."""
         if (left := self.deadline - time.monotonic()) <= 0:
             return "skipped", "the time limit was reached"
-        self.child = self.child or Child(self.serve, fork=self.fork, env=_first_card())
+        self.child = self.child or self.start()
         try:
             self.child.connection.send(name)
             if self.child.connection.poll(min(left, LONGEST_CHECK_S)):
@@ -92,7 +96,7 @@ class Worker:
                 answer = "skipped", "the time limit was reached while it ran"
         except (EOFError, OSError):
             answer = "FAIL", "its process crashed or was killed"
-        if answer[0] in ("FAIL", "skipped"):
+        if answer[0] in ("FAIL", "skipped") or name == "fall-back":  # which breaks a capture on purpose
             self.stop()
         return answer
 
@@ -100,10 +104,6 @@ class Worker:
         if self.child:
             self.child.end()
         self.child = None
-
-
-def _first_card():
-    return {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]}
 
 
 def _serve(on_cpu, folder, log, parent):
