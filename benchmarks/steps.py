@@ -105,7 +105,7 @@ def _compared_on_gpu(work, ours, batch, optimizer, plain, precision):
     (stage, module), derive_s = ours, 0
     if derive := module.derivation():
         batch, derive_s = batch._replace(derived=derive(batch.x)), _derive_seconds(derive, batch.x)
-    in_tf32, settings = choose_tf32("auto", module, DEVICE), TrainerSettings(precision=precision, compile=True)
+    in_tf32, settings = choose_tf32("auto", module, [batch], DEVICE), TrainerSettings(precision=precision, compile=True)
     workload = Workload(peak_bytes=trace(module, [batch, batch], precision).peak_bytes(batch.label.numel()))
     compilation = choose_compilation(stage, module, settings, workload, DEVICE)
     label = "tf32" if in_tf32 and precision == "float32" else precision

@@ -23,7 +23,8 @@ class TimeFirstConv(nn.Conv2d):
         super().__init__(n_in, n_out, kernel, stride, (kernel[0] // 2, kernel[1] // 2), bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.is_cpu and x.dtype == torch.bfloat16 and self.kernel_size[1] == self.stride[1] == 1:
+        joins = x.is_cpu and x.dtype == torch.bfloat16 and not torch.compiler.is_compiling()  # that has no fixed n
+        if joins and self.kernel_size[1] == self.stride[1] == 1:
             n, planes, steps, rows = x.shape
             joined = x.permute(0, 2, 3, 1).reshape(n // math.gcd(n, SIDE_BY_SIDE), -1, rows, planes)
             y = transposed(super().forward(transposed(joined.permute(0, 3, 1, 2))))

@@ -1,7 +1,7 @@
 """What precision=auto means for a stage on this machine, and the way back to float32 should bf16 fail it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
@@ -54,16 +54,20 @@ def choose_precision(asked: str, module: StageModule, train: Loader, device: tor
     return faster_precision(module, next(train.batches([max(train.steps, key=np.size)])), device)
 
 
-def choose_tf32(asked: str, module: StageModule, device: torch.device) -> bool:
+def choose_tf32(asked: str, module: StageModule, train: Iterable[Batch], device: torch.device) -> bool:
     """Whether the products that a stage keeps in float32 may round to TF32."""
-    return asked != "float32" and module.allows_bf16 and device.type == "cuda" and torch.cuda.is_tf32_supported()
+    is_allowed = asked != "float32" and module.allows_bf16 and device.type == "cuda" and torch.cuda.is_tf32_supported()
+    return is_allowed and not _rides_on_an_offset(module, next(iter(train)))
+
+
+def _rides_on_an_offset(module: StageModule, batch: Batch) -> bool:
+    x = batch.x
+    return module.task.kind == "signals" and bool((x.mean(-1).abs() / x.std(-1)).nanmedian() > LARGEST_OFFSET)
 
 
 def faster_precision(module: StageModule, batch: Batch, device: torch.device) -> Precision:
     """For steps on such batches. A copy of the module takes a few windows, and shows the size of its products."""
-    if not (module.allows_bf16 and has_fast_bf16(device)):
-        return "float32"
-    if module.task.kind == "signals" and (batch.x.mean(-1).abs() / batch.x.std(-1)).nanmedian() > LARGEST_OFFSET:
+    if not (module.allows_bf16 and has_fast_bf16(device)) or _rides_on_an_offset(module, batch):
         return "float32"
     axis = int(np.argmax(batch.label.shape))  # the others hold groups or pairs
     size = min(TRACED_SIZE, batch.label.shape[axis])

@@ -73,7 +73,7 @@ def fit_stage(
     workload: Workload | None = None,
 ) -> Fitted:
     """Leave `module` with the stage's final weights. Each epoch's row is also reported."""
-    display, in_tf32 = StageProgress(stage.name), choose_tf32(settings.precision, module, device)
+    display = StageProgress(stage.name)
 
     def tell(news: Position | Row) -> None:
         if isinstance(news, Position):
@@ -111,7 +111,8 @@ def fit_stage(
             _save(module, fitted := Fitted([], {}), folder)
             return fitted
         try:
-            stage_inputs = stage.name, module, data.train_dataloader(), folder / CHECKPOINT
+            in_tf32 = choose_tf32(settings.precision, module, loader := data.train_dataloader(), device)
+            stage_inputs = stage.name, module, loader, folder / CHECKPOINT
             return train_in_precision(train_in, *stage_inputs, settings.precision, device)
         finally:
             display.close(finished=is_finished(folder))

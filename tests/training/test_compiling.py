@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch._dynamo.backends.common import aot_autograd
 
-from emo_ssl import UserError
+from emo_ssl import UserError, recipe
+from emo_ssl.data.loader import Batch
 from emo_ssl.data.task import Task
 from emo_ssl.dsp import caps
 from emo_ssl.evaluation.results import HISTORY, PREDICTIONS
@@ -154,3 +155,10 @@ def test_a_card_trains_in_tf32_unless_float32_is_asked_for(run, monkeypatch, pre
     results, _ = run("method=mlp", "folds=[0]", f"precision={precision}")
     assert seen == {True: (expected, expected), False: (False, False)} and used(results, "tf32") == [expected]
     assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == (False, True)
+
+
+def test_signals_that_ride_on_an_offset_keep_out_of_tf32(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_tf32_supported", lambda: True)
+    module = recipe("mlp", "smoke").method.stages()[0].build(Task(caps.DEAP, 128, (32, 128), ("a", "b")))
+    x, label = 20 * torch.randn(8, 32, 128, generator=torch.Generator().manual_seed(0)), torch.zeros(8)
+    assert [choose_tf32("auto", module, [Batch(x + offset, label)], CUDA) for offset in (50, 4000)] == [True, False]
