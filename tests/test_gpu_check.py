@@ -5,6 +5,7 @@ import re
 import sys
 import time
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -111,3 +112,12 @@ def test_a_compared_step_draws_nothing_on_the_device(experiment, monkeypatch, me
             with agreement.DrawnOnCpu(), Draws():
                 module.to(meta).train().losses(batch)
     assert devices == {"cpu"}
+
+
+def test_the_table_begins_with_the_card_and_its_driver(monkeypatch, tmp_path):
+    monkeypatch.setattr(checks, "has_usable_cuda", lambda required: True)
+    monkeypatch.setattr(checks, "ask_driver", {"driver_version": "580.65"}.get)
+    monkeypatch.setattr(torch.cuda, "get_device_properties", lambda _: SimpleNamespace(name="A10", major=8, minor=6))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (20 * 2**30, 22 * 2**30))
+    described = checks.Rig(False, tmp_path).describe()
+    assert described.startswith("A10, compute capability 8.6, 20.0 GiB of 22.0 GiB free. Driver 580.65")

@@ -73,10 +73,7 @@ def train_within_memory(
     fit, reported = require_memory(plan, fold, device), set()
     recomputed = {stage.forecast.position for stage in fit.stages if stage.forecast.recomputes}
     data_on_device = fit.data_on_device
-    workloads = {
-        each.position: Workload(each.steps * plan.repeats(each.position), each.peak_bytes)
-        for each in (stage.forecast for stage in fit.stages if device.type == "cuda")
-    }
+    workloads = workloads_of(plan, fit) if device.type == "cuda" else None  # only there does compile=auto ask
 
     def report_once(stage: str, row: Row) -> None:
         if (stage, row["epoch"]) not in reported:
@@ -103,6 +100,11 @@ def train_within_memory(
             raise UserError(f"{ran_out} {remedy}") from OutOfMemory(stage)
         data_on_device = False
         say(f"{ran_out} It tries again with less, and with the same result.", style="yellow")
+
+
+def workloads_of(plan: Plan, fit: Fit) -> dict[int, Workload]:
+    stages = (stage.forecast for stage in fit.stages)
+    return {each.position: Workload(each.steps * plan.repeats(each.position), each.peak_bytes) for each in stages}
 
 
 def _recomputing(plan: Plan, fold: Fold, device: torch.device, position: int) -> StageForecast | None:

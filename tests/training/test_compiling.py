@@ -11,6 +11,7 @@ from emo_ssl.dsp import caps
 from emo_ssl.evaluation.results import HISTORY, PREDICTIONS
 from emo_ssl.methods.baselines.modules import MLPClassifier
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.runner.memory import fit_into, workloads_of
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training import callbacks, compiling, stage
 from emo_ssl.training.compiling import FEWEST_STEPS, MOST_GRAPH_BYTES, Workload, choose_compilation
@@ -79,7 +80,9 @@ def test_what_is_compiled(experiment, settings, workload, device, expected):
 )
 def test_the_folds_of_one_process_count_and_a_shared_pretraining_once(experiment, launcher, expected):
     plan = Plan(experiment("method=gscl", "protocol=loso", "protocol.pretrain_folds=2", launcher))
-    assert [plan.repeats(0), plan.repeats(1)] == expected
+    workloads = workloads_of(plan, fit_into(2**40, plan, plan.folds[0], torch.device("cpu")))
+    assert [each.steps for each in workloads.values()] == [2 * 2 * n_folds for n_folds in expected]  # epochs, steps
+    assert all(each.peak_bytes > 0 for each in workloads.values())
 
 
 def test_folds_with_other_batch_sizes_share_one_compilation(run, tmp_path, monkeypatch, use_backend, request):
