@@ -1,20 +1,22 @@
 """python -m emo_ssl.prepare data=seed data.root=~/SEED"""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from emo_ssl.cli.launch import launch
-from emo_ssl.console import say
-from emo_ssl.data.building import open_store
-from emo_ssl.data.quality import measure
-from emo_ssl.data.store import Store
-from emo_ssl.outputs import Outputs
-from emo_ssl.readers.base import Reader
-from emo_ssl.runner.experiment import Experiment
+
+if TYPE_CHECKING:  # --help should wait for none of the work's imports
+    from emo_ssl.data.store import Store
+    from emo_ssl.readers.base import Reader
+    from emo_ssl.runner.experiment import Experiment
 
 
 def prepare(experiment: Experiment) -> None:
     """Build the stores that a run of this experiment will use, and describe them."""
-    from emo_ssl.data.sources import open_together  # --help should not wait for pandas
+    from emo_ssl.data.building import open_store
+    from emo_ssl.data.sources import open_together
 
     preprocessing = experiment.preprocessing
     if experiment.encoder:  # only this needs torch
@@ -31,10 +33,12 @@ def prepare(experiment: Experiment) -> None:
 
 
 def _describe(reader: Reader, store: Store, output_dir: Path | None, *, is_tested: bool) -> None:
-    # --help should not wait for pandas and matplotlib.
     from emo_ssl.cli.data_figure import data_figure_png
     from emo_ssl.cli.data_summary import file_table, show_contents, show_quality
+    from emo_ssl.console import say
     from emo_ssl.data.dataset import Dataset, labels_of, require_classes
+    from emo_ssl.data.quality import measure
+    from emo_ssl.outputs import Outputs
     from emo_ssl.storage import csv_bytes
 
     dataset = Dataset.of(reader, store, checked=False, needs_labels=False)

@@ -11,7 +11,7 @@ from emo_ssl.inference.model import Model
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Method
 from emo_ssl.runner.config import compose_experiment
-from emo_ssl.runner.experiment import Budget
+from emo_ssl.runner.config_tree import Budget
 
 if TYPE_CHECKING:
     from torch import nn

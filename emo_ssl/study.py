@@ -6,7 +6,7 @@ from pathlib import Path
 
 from emo_ssl import report
 from emo_ssl.cli.command import importing, short_errors, user_path
-from emo_ssl.data.building import find_files
+from emo_ssl.cli.launch import data_found
 from emo_ssl.errors import UserError
 from emo_ssl.fingerprint import digest
 from emo_ssl.reporting.wording import check_metrics
@@ -40,18 +40,15 @@ def main(arguments: Namespace) -> None:
     study, name = load_study(arguments.study, arguments.select), Path(arguments.study).stem
     check_metrics(arguments.metrics)  # now, and not after days of training
     cells = study.cells(arguments.overrides, arguments.only)
-    needs = {(reader, False) for cell in cells for reader in cell.experiment.pretrains_on.values()}
-    for reader, needs_labels in needs | {(cell.experiment.data, True) for cell in cells}:
-        find_files(reader, needs_labels=needs_labels)
-
-    with importing():
-        import_module("emo_ssl.runner.driver")
-    identity = digest([cell.experiment.identity for cell in cells])
-    folder = cells[0].experiment.output_dir or Path("runs", f"{name}-{identity[:8]}")
-    if arguments.dry_run:
-        dry_run(cells, folder)
-        return
-    failures = run_study(name, study, cells, folder)
+    with data_found([cell.experiment for cell in cells]):
+        with importing():
+            import_module("emo_ssl.runner.driver")
+        identity = digest([cell.experiment.identity for cell in cells])
+        folder = cells[0].experiment.output_dir or Path("runs", f"{name}-{identity[:8]}")
+        if arguments.dry_run:
+            dry_run(cells, folder)
+            return
+        failures = run_study(name, study, cells, folder)
     if len(failures) < len(cells):
         report.main(
             [str(folder), "--out", str(folder / "report"), "--metrics", ",".join(arguments.metrics)], show_tables=True

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from emo_ssl.runner.config import CONFIG_DIR
+from emo_ssl.runner.config_tree import CONFIG_DIR
 
 
 def choices(group):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emo_ssl import UserError, compose_experiment, study
-from emo_ssl.runner.config import CONFIG_DIR
+from emo_ssl.runner.config_tree import CONFIG_DIR
 from emo_ssl.runner.overrides import quote_text
 from emo_ssl.runner.studies import load_study
 from tests.commands import python

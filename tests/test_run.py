@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from emo_ssl.errors import UserError
-from emo_ssl.runner.config import BUDGETS, compose_experiment
+from emo_ssl.runner.config import compose_experiment
+from emo_ssl.runner.config_tree import BUDGETS
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.settings import plain
 from tests.catalogue import choices

@@ -31,7 +31,7 @@ from emo_ssl.methods.base import Training
 from emo_ssl.methods.fitting import Fitting
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.nn.tf32 import tf32
-from emo_ssl.runner.config import CONFIG_DIR
+from emo_ssl.runner.config_tree import CONFIG_DIR
 from emo_ssl.runner.devices import release_gpu_memory
 from emo_ssl.runner.forecast import forecast, resized, stand_in_loader, stand_ins, untrained
 from emo_ssl.runner.memory import HEADROOM, gibibytes, require_memory

@@ -4,8 +4,8 @@ import errno
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import accumulate, takewhile
 from pathlib import Path
@@ -31,23 +31,42 @@ CHECKED = "checked"  # the state of the rows' file when all of it was last known
 SAMPLED_BYTES = 2**25  # that a warm start checks, in about 10 ms
 
 Record = dict[str, Any]  # a trial's line in the store's table
-_found: dict[Reader, Selection] = {}
+_found: dict[Reader, tuple[Catalog, list[Any]]] = {}  # with the state of its files
 
 
-def find_files(reader: Reader, *, needs_labels: bool = True) -> None:
-    """Let missing data fail at once, before torch loads. The reader's next `open_store` takes what was found."""
-    _found[reader] = Selection(reader)
-    if needs_labels and (cause := _found[reader].catalog.no_labels):
-        raise UserError(cause)
+@contextmanager
+def files_found(needs_labels: Mapping[Reader, bool]) -> Iterator[None]:
+    """Catalogue these readers' files now, and not again for each store. That takes a whole pass through an XDF file."""
+    try:
+        for reader, is_needed in needs_labels.items():
+            catalog = reader.catalog()
+            _found[reader] = catalog, _states(catalog)
+            if (cause := Selection(reader, catalog).catalog.no_labels) and is_needed:
+                raise UserError(cause)
+        yield
+    finally:
+        _found.clear()
+
+
+def _selection(reader: Reader) -> Selection:
+    with suppress(KeyError, OSError):
+        catalog, states = _found[reader]
+        if states == _states(catalog):
+            return Selection(reader, catalog)
+    return Selection(reader, reader.catalog())
+
+
+def _states(catalog: Catalog) -> list[Any]:
+    return [_state(path) for source in catalog.sources for path in source.paths]
 
 
 def native_sfreq(reader: Reader) -> float:
-    return (_found.get(reader) or Selection(reader)).catalog.sfreq
+    return _selection(reader).catalog.sfreq
 
 
 def open_store(reader: Reader, preprocessing: Preprocessing, cache_dir: Path) -> Store:
     """The store of these files under these settings, which is built unless the cache holds it."""
-    selection = _found.pop(reader, None) or Selection(reader)
+    selection = _selection(reader)
     catalog = selection.catalog
     if catalog.bands:
         settled = preprocessing.for_features(catalog.sfreq, catalog.bands)

@@ -140,9 +140,8 @@ class Reading(Settings):
 class Selection:
     """The part of a reader's dataset that data.electrodes and data.exclude_subjects keep."""
 
-    def __init__(self, reader: Reader) -> None:
-        self.reader, self._whole = reader, reader.catalog()
-        whole = self._whole
+    def __init__(self, reader: Reader, whole: Catalog) -> None:
+        self.reader, self._whole = reader, whole
         electrodes = kept_electrodes(reader, whole.electrodes)
         self._rows = [whole.electrodes.index(name) for name in electrodes]
         self._subjects = {source.subject for source in whole.sources if source.subject} | whole.subjects

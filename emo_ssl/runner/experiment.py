@@ -15,13 +15,13 @@ from emo_ssl.fingerprint import digest
 from emo_ssl.methods.base import BackboneMethod, Method
 from emo_ssl.methods.pretrained import BRAINDECODE, with_its_input
 from emo_ssl.readers.base import Reader
+from emo_ssl.runner.config_tree import Budget
 from emo_ssl.runner.launchers.base import Launcher
 from emo_ssl.runner.launchers.local import Auto
 from emo_ssl.runner.search_space import Search
 from emo_ssl.settings import INCIDENTAL, TARGET, Settings, Share, explain_invalid, plain
 from emo_ssl.training.settings import TrainerSettings
 
-Budget = Literal["paper", "quick", "smoke"]
 Folder = Annotated[Path, BeforeValidator(str), AfterValidator(Path.expanduser)]
 Numbers = Annotated[
     tuple[Annotated[int, Field(ge=0, lt=2**32)], ...],

@@ -21,7 +21,8 @@ from emo_ssl.console import logged_to, say
 from emo_ssl.errors import UserError, did_you_mean
 from emo_ssl.outputs import Outputs
 from emo_ssl.readers.base import Names
-from emo_ssl.runner.config import CONFIG_DIR, compose_config, compose_experiment
+from emo_ssl.runner.config import compose_experiment
+from emo_ssl.runner.config_tree import CONFIG_DIR, compose_config
 from emo_ssl.runner.experiment import Experiment
 from emo_ssl.runner.overrides import MOST_RUNS
 from emo_ssl.runner.search_space import differences

@@ -14,7 +14,7 @@ from emo_ssl.data.task import Task
 from emo_ssl.dsp.caps import DREAMER
 from emo_ssl.methods.backbone import Backbone
 from emo_ssl.methods.modules import Objective
-from emo_ssl.runner.config import compose_config
+from emo_ssl.runner.config_tree import compose_config
 from emo_ssl.runner.plan import Plan
 
 SHIPPED = {"resnet": "ResNet", "region_cnn": "RegionCNN", "eegnet": "EEGNetFeatures", "filter_bank": "FilterBank"}

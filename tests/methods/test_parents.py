@@ -5,7 +5,8 @@ import torch
 from torch.nn import functional as F
 
 from emo_ssl.data.task import Task
-from emo_ssl.runner.config import BUDGETS, compose_experiment
+from emo_ssl.runner.config import compose_experiment
+from emo_ssl.runner.config_tree import BUDGETS
 from emo_ssl.settings import leaves
 
 GSCL_ADDS = {"pretrain.shuffle_segments", "pretrain.alpha"}

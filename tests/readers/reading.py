@@ -46,7 +46,7 @@ class Dataset:
 
 
 def read_all(reader: Reader) -> Dataset:
-    selection = Selection(reader)
+    selection = Selection(reader, reader.catalog())
     catalog = selection.catalog
     trials = [trial for source in catalog.sources for trial in selection.read(source)]
     return Dataset(catalog, trials, reader.labels([{"subject": t.subject, **t.annotations} for t in trials]))
