@@ -116,8 +116,11 @@ def _classify(
 
 
 def _spectra(signal: np.ndarray, sfreq: float) -> tuple[np.ndarray, np.ndarray]:
-    """Frequencies 1 Hz apart, and the power (rows, frequencies) over all whole seconds."""
+    """Frequencies 1 Hz apart, and the unscaled power (rows, frequencies) over all whole seconds."""
     second = round(sfreq)
     seconds = signal[:, : signal.shape[1] // second * second].reshape(len(signal), -1, second)
-    hz, power = scipy.signal.periodogram(seconds.astype(np.float32), sfreq, "hann", detrend=False)
-    return hz, power.mean(axis=1)
+    # SciPy's periodogram takes several times as long. Its scale would cancel in every use.
+    waves = scipy.fft.rfft(np.multiply(seconds, np.hanning(second + 1)[:-1], dtype=np.float32))
+    power = (waves.real**2 + waves.imag**2).mean(axis=1)
+    power[:, 1 : (second + 1) // 2] *= 2  # for the negative frequencies
+    return scipy.fft.rfftfreq(second, 1 / sfreq), power

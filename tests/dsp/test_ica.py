@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy.signal import periodogram
 
 from emo_ssl.dsp import caps
 from emo_ssl.dsp.filters import band_pass
-from emo_ssl.dsp.ica import find_artefacts
+from emo_ssl.dsp.ica import _spectra, find_artefacts
 from emo_ssl.dsp.pipeline import Baseline, preprocess
 from emo_ssl.dsp.preprocessing import Preprocessing
 from tests.dsp.heads import Head
@@ -120,3 +121,12 @@ def test_awkward_trials_pass_in_silence(cap, seconds, sfreq, capfd):
         result = cleaned(head, signal).rows
         assert np.square(result).sum() <= 1.05 * np.square(signal).sum()
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("sfreq", [128, 125.3])
+def test_spectra_are_scipys_periodogram_up_to_one_factor(sfreq):
+    signal = np.random.default_rng(0).normal(size=(3, 5 * round(sfreq)))
+    hz, power = _spectra(signal, sfreq)
+    expected_hz, expected = periodogram(signal.reshape(3, 5, -1), sfreq, "hann", detrend=False)
+    np.testing.assert_allclose(hz, expected_hz)
+    np.testing.assert_allclose(power / power.sum(), expected.mean(axis=1) / expected.mean(axis=1).sum(), rtol=1e-4)
