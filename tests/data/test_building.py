@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from emo_ssl.data import building
-from emo_ssl.data.building import JOURNAL, ROWS, open_store
+from emo_ssl.data.building import JOURNAL, ROWS, files_found, open_store
 from emo_ssl.data.dataset import Dataset
 from emo_ssl.dsp.preprocessing import Preprocessing
 from emo_ssl.errors import UserError
@@ -256,3 +256,18 @@ def test_a_full_disk_gets_its_space_back(cache, monkeypatch, built, code):
 
     monkeypatch.setattr(os, "fsync", fsync)
     assert f"The disk is full: cannot write {cache}" in refusal(SYNTHETIC, cache)
+
+
+def test_a_command_catalogues_its_files_once_unless_they_change(tmp_path, cache, monkeypatch):
+    reader, calls, catalog = Manifest(root=layouts.write_manifest(tmp_path, subjects=1)), [], Manifest.catalog
+    monkeypatch.setattr(Manifest, "catalog", lambda self: calls.append(self) or catalog(self))
+    with files_found({reader: True}):
+        for preprocessing in (DEFAULTS, Preprocessing(features="de")):
+            assert set(open_store(reader, preprocessing, cache).trials["seconds"]) == {4}
+        assert len(calls) == 1
+        layouts.write_manifest(tmp_path, subjects=1, seconds=6)
+        assert set(open_store(reader, DEFAULTS, cache).trials["seconds"]) == {6}
+    with files_found({reader: True}):
+        pass
+    layouts.write_csv(reader.root, [line.split(",") for line in reader.root.read_text().splitlines()[:3]])
+    assert len(open_store(reader, DEFAULTS, cache).trials) == 2  # nothing is kept beyond the command
