@@ -3,7 +3,7 @@ import numpy as np
 import openpyxl
 import pytest
 
-from emo_ssl.data.building import find_files
+from emo_ssl.data.building import files_found
 from emo_ssl.errors import UserError
 from emo_ssl.readers.manifest import Manifest
 from tests.layouts import TEN_TWENTY, markers, write_edf, write_manifest
@@ -274,6 +274,6 @@ def test_a_trial_without_a_label_is_kept_and_needs_no_stimulus(manifest, blank):
 def test_data_without_labels_are_read_and_a_run_is_refused_before_they_are_prepared(manifest, text, cause):
     dataset = read_all(manifest(text))
     assert (dataset.labels.classes, dataset.unlabelled) == ((), [0])
-    with pytest.raises(UserError, match=cause):
-        find_files(manifest(text))
+    with pytest.raises(UserError, match=cause), files_found({manifest(text): True}):
+        pass
     assert "no label column 'valence'" in refusal(manifest(text, target="valence"))
