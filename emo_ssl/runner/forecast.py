@@ -130,9 +130,10 @@ def stand_ins(windows: Windows, task: Task) -> Windows:
     return replace(windows, features=sliding_window_view(noise, task.shape[0])[: len(windows)])
 
 
-def stand_in_loader(real: Loader, module: StageModule, device: torch.device) -> Loader:
+def stand_in_loader(real: Loader, module: StageModule, device: torch.device | None = None) -> Loader:
+    """Given a device, its batches are as a step there gets them."""
     windows, target = stand_ins(real.windows, module.task), real.target and stand_ins(real.target, module.task)
-    return Loader(windows, real.sampler, target, Placement(device, derive=module.derivation()))
+    return Loader(windows, real.sampler, target, device and Placement(device, derive=module.derivation()))
 
 
 def resized(train: Loader, size: int) -> np.ndarray:
@@ -149,9 +150,7 @@ def _trace(
     cost, precision = None, "float32"
     if stage.settings.epochs:
         train, _ = plan.loaders(stage, fold.split, fold.seed)
-        precision = choose_precision(
-            plan.experiment.precision, module, stand_in_loader(train, module, torch.device("cpu")), device
-        )
+        precision = choose_precision(plan.experiment.precision, module, stand_in_loader(train, module), device)
         with suppress(Exception):  # a user's module may need its Trainer; a real fault will show in training
             batches = list(stand_in_loader(train, module, device).batches([resized(train, n) for n in TRACED_SIZES]))
             module.to(device).train()

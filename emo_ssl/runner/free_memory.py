@@ -23,13 +23,12 @@ def free_bytes(device: torch.device) -> int:
     # A cgroup's own account of what is used includes the store's cached pages, which the system would give up.
     memory = psutil.Process().memory_info()
     own = memory.rss - getattr(memory, "shared", 0)
-    return max(0, min([free, *(limit - own for limit in _limits())]))
+    return min([free, *(limit - own for limit in _limits() if limit > own)])  # one that is passed is not enforced
 
 
 def _limits() -> list[int]:
     """A container's or a Slurm job's. Some clusters enforce theirs by watching, and not through a cgroup."""
-    per_node, per_cpu, n_cpus = (
-        int(os.environ.get(f"SLURM_{name}", 0)) for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
-    )
+    given = (os.environ.get(f"SLURM_{name}", "") for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE"))
+    per_node, per_cpu, n_cpus = (int(text) if text.isdigit() else 0 for text in given)
     budget = proclimits.get_memory_budget()
-    return list(filter(None, [budget.limit if budget else 0, MIB * (per_node or per_cpu * n_cpus)]))
+    return [budget.limit if budget else 0, MIB * (per_node or per_cpu * n_cpus)]

@@ -19,6 +19,7 @@ from torch.utils.flop_counter import flop_registry
 
 from emo_ssl.data.loader import Batch
 from emo_ssl.methods.modules import StageModule
+from emo_ssl.nn.tf32 import tf32
 from emo_ssl.training.recomputing import recomputing
 
 ADAM_MOMENTS = 2
@@ -68,7 +69,7 @@ def recomputes_exactly(module: StageModule, batch: Batch) -> bool:
     start, outcomes = {name: value.clone() for name, value in module.state_dict().items()}, []
     for manner in (nullcontext(), recomputing(module)):
         module.load_state_dict(start)
-        with manner, unnoticed(batch.x.device):
+        with manner, unnoticed(batch.x.device), tf32(enabled=False):  # whose rounding would magnify the differences
             take_step(module, batch, "float32")
         gradients = (weight.grad for weight in module.parameters() if weight.grad is not None)
         outcomes.append([_joined(gradients, batch.x), _joined(module.buffers(), batch.x)])

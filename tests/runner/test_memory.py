@@ -229,6 +229,7 @@ def test_a_card_keeps_the_data_only_where_that_leaves_the_stages_room(experiment
     [
         ({}, None, 64),
         ({}, 20, 20),
+        ({"MEM_PER_NODE": 1}, None, 64),  # a cluster that does not manage memory
         ({"MEM_PER_NODE": 16384}, 20, 16),
         ({"MEM_PER_CPU": 2048, "CPUS_ON_NODE": 4}, None, 8),
     ],
