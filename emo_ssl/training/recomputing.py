@@ -47,6 +47,7 @@ def _is_single(layer: nn.Module) -> bool:
     return not any(True for _ in layer.children())
 
 
+@torch.compiler.disable
 def _in_blocks(sequence: nn.Sequential, x: Any) -> Any:
     """Here a block is also a convolution or linear layer, with the single layers that follow it."""
     layers = list(sequence)  # only now, since sync_batchnorm replaces some
@@ -66,14 +67,13 @@ def _chained(layers: list[nn.Module], x: Any) -> Any:
     return x
 
 
+@torch.compiler.disable  # a compiled checkpoint draws other dropout masks than the same layers without one
 def _recomputed(layers: list[nn.Module], forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*args, **kwargs)
     at_first: list[dict[tuple[nn.Module, str], Tensor]] = []
 
     def run(*args: Any) -> Any:
-        if torch.compiler.is_compiling():  # a compiled graph updates buffers once, whatever it recomputes
-            return forward(*args, **kwargs)
         if at_first:
             with _on_copies(at_first[0]):
                 return forward(*args, **kwargs)

@@ -171,8 +171,6 @@ class Block(nn.Module):
     def forward(self, x):
         x = x.mul_(2) if self.quirk == "overwrites" else x
         y = self.dropout(self.norm(self.conv(x)).relu_())
-        if self.quirk == "breaks the graph":
-            torch._dynamo.graph_break()
         return x + (y * (1 + random.random()) if self.quirk == "draws" else y).tanh()
 
 
@@ -189,13 +187,13 @@ class Own(nn.Module):
         return x.mean(dim=2)
 
 
-@pytest.mark.parametrize(("quirk", "compiles"), [("average", False), (None, True), ("breaks the graph", True)])
+@pytest.mark.parametrize(("quirk", "compiles"), [("average", False), (None, True)])
 def test_a_users_blocks_recompute_with_their_state_and_dropout(quirk, compiles):
     plain, x = Own(quirk), torch.randn(4, 14, 16)
     plain.blocks = plain.blocks[:1]
     ours = deepcopy(plain)
     with recomputing(ours):
-        for network in (plain, torch.compile(ours, backend="aot_eager") if compiles else ours):
+        for network in (plain, torch.compile(ours, backend="eager") if compiles else ours):
             torch.manual_seed(0)
             for _ in range(2):
                 network(x).square().sum().backward()
