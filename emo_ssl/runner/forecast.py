@@ -133,7 +133,7 @@ def stand_ins(windows: Windows, task: Task) -> Windows:
 def stand_in_loader(real: Loader, module: StageModule, device: torch.device | None = None) -> Loader:
     """Given a device, its batches are as a step there gets them."""
     windows, target = stand_ins(real.windows, module.task), real.target and stand_ins(real.target, module.task)
-    return Loader(windows, real.sampler, target, device and Placement(device, derive=module.derivation()))
+    return Loader(windows, real.sampler, target, Placement(device, derive=module.derivation()) if device else None)
 
 
 def resized(train: Loader, size: int) -> np.ndarray:

@@ -6,7 +6,6 @@ Both carry settings only. Whichever process runs one opens the data itself.
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import islice
 from typing import Any
 from uuid import UUID, uuid4
 
@@ -76,8 +75,7 @@ class Run:
             to_train = first.name if isinstance(plan.stages[0], Training) and not is_finished(first) else None
             jobs.append(FoldJob(self, fold.name, fold.seed, fold.index, opened.stamp(keys[position]), to_train, load))
         if self.checks_memory and self.experiment.launcher.trains_here:  # before any worker starts, or another run
-            for position in islice((place for place, job in enumerate(jobs) if not job.files.load()), 1):
-                opened.require_memory(position)
+            opened.require_memory([place for place, job in enumerate(jobs) if not job.files.load()])
         return Outline(opened.header, digest(self.experiment.identity, plan.data.store.fingerprint, keys), jobs)
 
 
@@ -131,7 +129,8 @@ class FoldJob:
         device, classes = opened.device, opened.plan.data.dataset.task.classes
         header = opened.header | {"device": device.type}
         say(self.title)
-        opened.require_memory(position)
+        if self.run.experiment.search.parts:  # a lone plan is checked as it starts
+            opened.require_memory([position])
         plan, choice = opened.selector.choose(position, device)
         fold = plan.folds[position]
         with self._tracking(header) as tracker:
@@ -189,10 +188,10 @@ class OpenRun:
     def device(self) -> torch.device:
         return device_for(self.experiment)
 
-    def require_memory(self, position: int) -> None:
-        """For all that the fold may train, before any of it starts."""
-        for plan in self.selector.plans:
-            require_memory(plan, plan.folds[position], self.device)
+    def require_memory(self, positions: list[int]) -> None:
+        """For all that these folds may train, before any of it starts."""
+        for plan in self.selector.plans if positions else ():
+            require_memory(plan, [plan.folds[position] for position in positions], self.device)
 
     def load(self) -> Load:
         """Of one fold; in a search, of its largest plan."""

@@ -1,6 +1,6 @@
 """Fitting a fold's stages into the memory that is free, or refusing before any of them trains."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -24,6 +24,7 @@ from emo_ssl.training.stage import is_finished
 # A forecast counts tensors, without the allocator's gaps and the libraries' workspaces. Recomputing in vain only costs
 # time, so it starts early. Refusing in vain costs the run, so it starts late.
 HEADROOM, CLEARLY_PAST = 1.25, 1.1
+FOLDS_DIFFER = 8  # at most by about this factor in their largest batch, since each divides its windows evenly
 
 
 @dataclass(frozen=True)
@@ -57,20 +58,23 @@ def fit_into(free: int, plan: Plan, fold: Fold, device: torch.device) -> Fit:
     return Fit(stages, experiment.data_on_device and not is_crowded)
 
 
-def require_memory(plan: Plan, fold: Fold, device: torch.device) -> Fit:
+def require_memory(plan: Plan, folds: Sequence[Fold], device: torch.device) -> Fit:
+    """Returns how the first fold fits. The others are skipped if it leaves so much room that they must fit too."""
     release_gpu_memory()
-    fit = fit_into(free_memory.free_bytes(device), plan, fold, device)
-    for stage in fit.stages:
-        if stage.refusal:
-            raise UserError(stage.refusal) from OutOfMemory(stage.forecast.stage)
-    return fit
+    free = free_memory.free_bytes(device)
+    fits = [fit_into(free, plan, folds[0], device)]
+    if len(folds) > 1 and FOLDS_DIFFER * forecast(plan, device, folds[0]).peak_bytes > free:
+        fits += [fit_into(free, plan, fold, device) for fold in folds[1:]]
+    for stage in (stage for fit in fits for stage in fit.stages if stage.refusal):
+        raise UserError(stage.refusal) from OutOfMemory(stage.forecast.stage)
+    return fits[0]
 
 
 def train_within_memory(
     plan: Plan, fold: Fold, device: torch.device, report: Callable[[str, Row], None] = lambda *_: None
 ) -> TrainedFold:
     """If the forecast proves too low, the stage tries again with every saving, from its last checkpoint."""
-    fit, reported = require_memory(plan, fold, device), set()
+    fit, reported = require_memory(plan, [fold], device), set()
     recomputed = {stage.forecast.position for stage in fit.stages if stage.forecast.recomputes}
     data_on_device = fit.data_on_device
     workloads = workloads_of(plan, fit) if device.type == "cuda" else None  # only there does compile=auto ask

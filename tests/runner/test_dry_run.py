@@ -57,16 +57,16 @@ def test_a_long_wait_on_a_cpu_is_announced_before_training(experiment, clock, mo
 @pytest.mark.parametrize(
     ("config", "arguments", "free", "expected"),
     [
-        ("config", ["method=gscl", "recompute=true"], 2**30, r"classify +5 to train +4 +float32 +\d+ MiB, recomputing"),
+        ("config", ["method=gscl", "recompute=true"], 2**30, r"classify +1 to train +4 +float32 +\d+ MiB, recomputing"),
         ("config", ["method=gscl"], 1000, r"refused[\s\S]*Stage pretrain needs \d+ MiB"),
-        ("config", ["-m", "method=gscl", "label_fraction=1,0.5"], 2**30, "pretrain: 5 to train.*pretrain: 5 shared"),
-        ("config", ["method=mlp", "search=standard", "launcher=slurm", "folds=[0]"], 1, r"classify +4 to train"),
+        ("config", ["-m", "method=gscl", "label_fraction=1,0.5"], 2**30, "pretrain: 1 to train.*pretrain: 1 shared"),
+        ("config", ["method=mlp", "search=standard", "launcher=slurm"], 1, r"classify +4 to train"),
         ("pretrain", ["method=gscl"], 2**30, r"pretrain +1 to train[\s\S]*Time left"),
     ],
 )
 def test_a_dry_run_leaves_only_the_prepared_data(tmp_path, monkeypatch, capsys, config, arguments, free, expected):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["run", *arguments, *SMALL, "--dry-run"])
+    monkeypatch.setattr(sys, "argv", ["run", *arguments, *SMALL, "folds=[0]", "--dry-run"])
     monkeypatch.setattr(free_memory, "free_bytes", lambda device: free)
     monkeypatch.setattr(timing, "SHORT_S", 0)
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # which the command sets

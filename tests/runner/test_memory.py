@@ -18,6 +18,7 @@ from emo_ssl.methods.modules import FineTuning, StageModule
 from emo_ssl.runner import forecast as forecasting
 from emo_ssl.runner import free_memory, memory
 from emo_ssl.runner.forecast import forecast
+from emo_ssl.runner.jobs import Run
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training.recomputing import recomputing
 from emo_ssl.training.tracing import take_step
@@ -125,6 +126,25 @@ def test_a_last_stage_that_cannot_fit_is_refused_before_the_first_with_a_size_th
         run(*GSCL)
     assert not (tmp_path / "cache" / "stages").exists()
     assert run(*GSCL, str(refusal.value).split("Set ")[1].split()[0])[0]["metrics"]
+
+
+def test_a_later_fold_that_cannot_fit_is_refused_before_the_first(run, experiment, monkeypatch, tmp_path):
+    settings = ["method=eegnet", "protocol=subject_kfold", "protocol.n_folds=3", "method.train.batch_size=999"]
+    plan = Plan(experiment(*settings))
+    first, *others = (forecast(plan, CPU, fold).peak_bytes for fold in plan.folds)
+    assert max(others) > memory.CLEARLY_PAST * first
+    have_free(monkeypatch, first)
+    with pytest.raises(UserError, match="Stage classify needs"):
+        run(*settings, "recompute=false")
+    assert not (tmp_path / "cache" / "stages").exists()
+
+
+def test_a_slurm_job_checks_its_own_node_before_its_first_stage(experiment, monkeypatch, tmp_path):
+    have_free(monkeypatch, needs(experiment, *GSCL)[1] / 1.5)
+    (job,) = Run(experiment(*GSCL, "launcher=slurm"))().jobs
+    with pytest.raises(UserError, match=r"Stage classify needs .* raise launcher.memory_gb"):
+        job()
+    assert not (tmp_path / "cache" / "stages").exists()
 
 
 def test_a_finished_stage_needs_no_room(run, monkeypatch):
