@@ -4,7 +4,6 @@ from functools import partial
 
 import torch
 
-from benchmarks.agreement import require_same_step, take_step
 from benchmarks.table import speedup
 from benchmarks.timing import medians, timed
 from emo_ssl.data.loader import DERIVE_VALUES, Batch, Placement
@@ -111,17 +110,13 @@ def _compared_on_gpu(work, ours, batch, optimizer, plain, precision):
     label = "tf32" if in_tf32 and precision == "float32" else precision
     calls = GPU_CALLS if compilation.cuda_graphs else 1
     with tf32(enabled=in_tf32), compiled(module, compilation):
-        for seed in range(3):  # a graph is warmed up, then recorded, then replayed
-            expected = take_step(module, module.losses, batch, precision, seed)
-            step = take_step(module, module.compiled_losses, batch, precision, seed)
-            agreement = require_same_step("against uncompiled", step, expected, label)
         our_step = _step(lambda: module.compiled_losses(batch)["loss"], optimizer, precision)
         ours_s, equal_s = medians(timed(our_step, calls), timed(_step(*plain, precision), calls), rounds=GPU_ROUNDS)
     (plain_s,) = medians(timed(_step(*plain, "float32"), calls), rounds=GPU_ROUNDS)
     ours_s += derive_s
     row = speedup(f"{work}, on {DEVICE.type}", ours_s, "plain float32", plain_s)
     how = f"{label}, {'as a CUDA graph' if compilation.cuda_graphs else 'compiled'}"
-    return row._replace(result=f"{row.result} with ours in {how}; both in {label} {equal_s / ours_s:.1f}x; {agreement}")
+    return row._replace(result=f"{row.result} with ours in {how}; both in {label} {equal_s / ours_s:.1f}x")
 
 
 def _derive_seconds(derive, x):

@@ -11,8 +11,7 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks import agreement
-from benchmarks.gpu_check import checks, command
+from benchmarks.gpu_check import agreement, checks, command
 from emo_ssl.inference.network import Network
 from emo_ssl.methods.base import Training
 from emo_ssl.runner.forecast import resized, stand_in_loader, untrained

@@ -20,7 +20,7 @@ from torch._dynamo.utils import counters
 
 import emo_ssl
 from benchmarks import steps
-from benchmarks.agreement import DrawnOnCpu, error, require, require_same_step, take_step
+from benchmarks.gpu_check.agreement import DrawnOnCpu, error, require, require_same_step, take_step
 from benchmarks.gpu_check.command import Unavailable
 from emo_ssl import predict as command
 from emo_ssl.data.loader import drop_resident_data
@@ -167,7 +167,7 @@ def same_step(method, rig):
             (batch,) = stand_in_loader(train, module, device).batches([resized(train, COMPARED_WINDOWS)])
             copy = deepcopy(module).to(device).train()
             with tf32(enabled=False), DrawnOnCpu():
-                return take_step(copy, copy.losses, batch, precision)
+                return take_step(copy, batch, precision)
 
         expected = step(CPU)
         parts.append(require_same_step(stage.name, step(rig.device), expected, "float32"))
@@ -308,7 +308,7 @@ def fall_back(rig):
 
 
 def speed(benchmark, rig):
-    """The benchmark's rows. A compiled step is first held equal to the uncompiled one."""
+    """The benchmark's rows. As in training, a compiled step must first give the uncompiled one's gradient."""
     if rig.on_cpu and benchmark is not steps.region:
         raise Unavailable("it has no smoke size")
     drop_resident_data()

@@ -133,12 +133,12 @@ class StageModule(LightningModule, ABC):
     def _step(self, side: str, batch: Batch) -> Tensor:
         values = self.compiled_losses(batch) if self.compiled_losses and self.training else self.losses(batch)
         if not isinstance(values, Mapping) or (key := (side, *values)) not in self.sums:
-            self._require_scalars(values)
+            self.require_scalars(values)
             self.sums[key] = Sums(len(values)).to(values["loss"].device)
         self.sums[key].update([value.detach() for value in values.values()], batch.label.numel())
         return values["loss"]
 
-    def _require_scalars(self, values: object) -> None:
+    def require_scalars(self, values: object) -> None:
         method = f"{type(self).__name__}.losses"
         if not isinstance(values, Mapping) or "loss" not in values:
             raise UserError(f'{method} must return a dictionary that holds "loss", as in {{"loss": loss}}.')

@@ -33,7 +33,8 @@ class Ball(nn.Module, ABC):
     def forward(self, features: Tensor) -> Tensor:
         points, conformal = self.place(features)
         gram = points @ points.T
-        squares = gram.diagonal()
+        each = torch.arange(len(gram), device=gram.device)
+        squares = gram[each, each]  # torch.compile gets the gradient of diagonal() wrong here, as of torch 2.13
         squared_chords = (squares[:, None] + squares - 2 * gram).clamp(min=1e-12)  # the root is infinitely steep at 0
         # The paper's arcosh(1 + 2 s^2) as 2 arsinh(s), which keeps its digits at short distances.
         sinh = self.root_c / 2 * (conformal[:, None] * conformal * squared_chords).sqrt()

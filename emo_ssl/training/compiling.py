@@ -23,13 +23,20 @@ from emo_ssl.methods.fitting import Fitting
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.training.precision import snapshot
 from emo_ssl.training.settings import TrainerSettings
+from emo_ssl.training.tracing import unnoticed
 
 Result = TypeVar("Result")
 FEWEST_STEPS = 10_000  # that repay compiling, if it takes 40 s and saves 4 ms a step
 # CUDA graphs keep a step's memory for as long as the process lives, and a larger step does not wait for its launches.
 MOST_GRAPH_BYTES = 2**31
+# A compiled gradient may be off by this share, plus this many times as much as rounding moves the uncompiled one.
+GRADIENT_TOLERANCE, ROUNDINGS = 0.05, 2
 
 _failures: dict[str, str] = {}  # the causes, by the compilations' keys
+
+
+class WrongGradient(Exception):
+    """The compiled step's."""
 
 
 class Workload(NamedTuple):
@@ -116,6 +123,12 @@ def compiled(module: StageModule, compilation: Compilation) -> Iterator[None]:
     """Within this, the module's training steps use the compiled `losses`."""
     step, parameters = _compiled_losses(compilation), list(module.parameters())
 
+    def first_losses(batch: Batch) -> dict[str, Tensor]:
+        # A graph is warmed up, then recorded, and only then replayed.
+        _require_same_gradient(module, losses, batch, n_calls=3 if compilation.cuda_graphs else 1)
+        module.compiled_losses = losses
+        return losses(batch)
+
     def losses(batch: Batch) -> dict[str, Tensor]:
         if batch.label.ndim == 1:  # the size of shuffled batches differs between steps and between folds
             for tensor in filter(torch.is_tensor, (batch.x, batch.label, batch.target_x)):
@@ -128,18 +141,45 @@ def compiled(module: StageModule, compilation: Compilation) -> Iterator[None]:
         torch.compiler.cudagraph_mark_step_begin()
         return {name: value.clone() for name, value in step(module, batch).items()}
 
-    module.compiled_losses = losses
+    module.compiled_losses = first_losses
     try:
         # By default the backward pass is traced under the forward's autocast, which would take float32 losses to bf16.
         with autograd_config.patch(backward_pass_autocast="off"), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="torch._inductor")  # advice on speed, for those who edit the step
             yield
-    except TorchDynamoException as error:
+    except (TorchDynamoException, WrongGradient) as error:
         if compilation.is_required:
             raise UserError(f"torch.compile failed ({_cause(error)}). Set compile=false.") from error
         raise
     finally:
         module.compiled_losses = None
+
+
+def _require_same_gradient(
+    module: StageModule, compiled_losses: Callable[[Batch], dict[str, Tensor]], batch: Batch, n_calls: int
+) -> None:
+    """torch.compile can get a gradient wrong without any error. The module and the random state stay as they are."""
+    weights, device = [weight for weight in module.parameters() if weight.requires_grad], batch.x.device
+    buffers = {name: buffer.clone() for name, buffer in module.named_buffers()}
+
+    def gradient(losses: Callable[[Batch], dict[str, Tensor]], batch: Batch) -> Tensor:
+        with unnoticed(device):
+            module.require_scalars(values := losses(batch))
+            with torch.autocast(device.type, enabled=False):
+                parts = torch.autograd.grad(values["loss"], weights, materialize_grads=True)
+        for name, value in buffers.items():
+            module.get_buffer(name).detach().copy_(value)
+        return torch.cat([part.flatten() for part in parts])
+
+    bits = 8 if torch.is_autocast_enabled(device.type) else 11 if torch.backends.cuda.matmul.allow_tf32 else 20
+    with unnoticed(device):
+        nudged = batch._replace(x=batch.x * (1 + 2**-bits * torch.randn_like(batch.x)))
+    expected = gradient(module.losses, batch)
+    rounding = (gradient(module.losses, nudged) - expected).norm() / expected.norm()
+    for _ in range(n_calls):
+        error = (gradient(compiled_losses, batch) - expected).norm() / expected.norm()
+        if rounding.isfinite() and not error <= GRADIENT_TOLERANCE + ROUNDINGS * rounding:
+            raise WrongGradient(f"the compiled gradient is off by {error.item():.0%}")
 
 
 def _losses(module: StageModule, batch: Batch) -> dict[str, Tensor]:

@@ -103,11 +103,15 @@ def no_triton(graph, inputs):
     raise RuntimeError("Cannot find a working triton installation.\nAnd many further lines.")
 
 
+def a_fifth_too_steep(graph, inputs):
+    return lambda *inputs: [None if gradient is None else 1.2 * gradient for gradient in graph(*inputs)]
+
+
 def out_of_memory_in_the_second_epoch(graph, inputs):
     calls = iter(range(100))
 
     def step(*inputs):
-        if next(calls) == 3:
+        if next(calls) == 6:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return graph(*inputs)
 
@@ -119,10 +123,11 @@ def out_of_memory_in_the_second_epoch(graph, inputs):
     [
         (no_triton, 0),
         (aot_autograd(fw_compiler=lambda graph, _: graph, bw_compiler=no_triton), 0),
+        (aot_autograd(fw_compiler=lambda graph, _: graph, bw_compiler=a_fifth_too_steep), 0),
         (out_of_memory_in_the_second_epoch, 0),
         (out_of_memory_in_the_second_epoch, 1000),
     ],
-    ids=["forward", "backward", "after a checkpoint", "before one"],
+    ids=["forward", "backward", "wrong gradient", "after a checkpoint", "before one"],
 )
 def test_auto_falls_back_with_one_message_and_the_same_result(
     run, tmp_path, monkeypatch, capsys, use_backend, request, backend, checkpoint_every_s

@@ -8,7 +8,7 @@ from torch.overrides import TorchFunctionMode
 
 # The largest relative errors of the loss and of the gradient, by the coarser side's precision. Rounding tips some
 # ReLUs and maxima of an untrained network, which moves its gradient far more than its loss.
-TOLERANCES = {"float32": (1e-3, 0.05), "tf32": (0.01, 0.4), "bf16": (0.05, 0.8)}
+TOLERANCES = {"float32": (1e-3, 0.05), "bf16": (0.05, 0.8)}
 
 
 def require(condition, problem):
@@ -17,17 +17,13 @@ def require(condition, problem):
         raise AssertionError(problem)
 
 
-def take_step(module, losses, batch, precision="float32", seed=0):
-    """The loss and the gradient as one vector, on the CPU. The module's buffers are left as they were."""
-    before = [buffer.clone() for buffer in module.buffers()]
-    module.zero_grad()
-    torch.manual_seed(seed)
+def take_step(module, batch, precision="float32"):
+    """The loss and the gradient as one vector, on the CPU."""
+    torch.manual_seed(0)
     with torch.autocast(batch.x.device.type, torch.bfloat16, enabled=precision == "bf16"):
-        loss = losses(batch)["loss"]
+        loss = module.losses(batch)["loss"]
     loss.backward()
     gradient = torch.cat([weight.grad.flatten() for weight in module.parameters() if weight.grad is not None])
-    for buffer, value in zip(module.buffers(), before, strict=True):
-        buffer.copy_(value)
     return loss.detach().cpu(), gradient.cpu()
 
 
