@@ -120,7 +120,7 @@ def whole_run(method, rig):
     plan = Plan(experiment)
     drop_resident_data()
     try:
-        stages = [each.forecast for each in require_memory(plan, plan.folds[0], rig.device).stages]
+        stages = [each.forecast for each in require_memory(plan, plan.folds[:1], rig.device).stages]
     except UserError as refusal:
         raise Unavailable(f"refused before training. {refusal}") from refusal
     expected = replace(forecast(plan, rig.device), stages=stages).peak_bytes
