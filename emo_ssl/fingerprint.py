@@ -44,7 +44,7 @@ def code_digest(*roots: Any, skip: tuple[str, ...] = ()) -> str:
 
     Of emo_ssl it covers the definitions that are used, except those in the modules and packages in `skip`. Of the
     user's own code it covers whole modules, which may register or patch things on import. Released libraries,
-    comments, docstrings and messages do not count.
+    comments, docstrings, messages and the annotations of emo_ssl's functions do not count.
     Code with no source file, as in a notebook, never matches a past run.
     """
     pending: list[Reference] = [(root.__module__, root.__qualname__.partition(".")[0]) for root in roots]
@@ -103,8 +103,7 @@ def _parsed(name: str) -> _Module:
     assert file is not None
     package = name if file.name == "__init__.py" else name.rpartition(".")[0]
     is_ours = name.partition(".")[0] == PACKAGE
-    tree = _WithoutProse(is_ours).visit(ast.parse(file.read_bytes()))
-    for node in tree.body:
+    for node in filter(None, (_without_prose(each, is_ours) for each in ast.parse(file.read_bytes()).body)):
         if is_ours and isinstance(node, ast.Import | ast.ImportFrom):
             for alias in node.names:
                 bound = alias.asname or alias.name.partition(".")[0]
@@ -112,48 +111,57 @@ def _parsed(name: str) -> _Module:
                 libraries = sorted(str(used) for used in uses if used[0].partition(".")[0] != PACKAGE)
                 module.add(_Statement(digest(bound, libraries) if libraries else "", frozenset(uses)), [bound])
             continue
-        uses = set(_uses(node, name, package))
-        code = digest(ast.dump(node))
+        nodes, code = _flattened(node, is_ours)
+        uses = set(_uses(nodes, name, package))
         if not is_ours:
             uses.add((name.rpartition(".")[0] or name, None))  # importing a module runs its packages
-            if _imports_by_computed_name(node):
+            if _imports_by_computed_name(nodes):
                 code = digest(code, _all_sources(file.parents[package.count(".") + bool(package)]))
         module.add(_Statement(code, frozenset(uses)), _bound_by(node))
     _modules[name] = module
     return module
 
 
-class _WithoutProse(ast.NodeTransformer):
-    """Drops what cannot change a result: docstrings, messages and, in emo_ssl, the annotations of functions."""
-
-    def __init__(self, is_ours: bool) -> None:
-        self.is_ours = is_ours
-
-    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
-        is_message = isinstance(node.value, ast.Call) and ast.unparse(node.value.func) == "say" and self.is_ours
-        return None if is_message or isinstance(node.value, ast.Constant) else node
-
-    def visit_Raise(self, node: ast.Raise) -> ast.AST:
-        return ast.Raise(node.exc.func if isinstance(node.exc, ast.Call) else node.exc, None)
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        return (
-            node.func if isinstance(node.func, ast.Name) and node.func.id == "UserError" else self.generic_visit(node)
-        )
-
-    def visit_If(self, node: ast.If) -> ast.AST | None:
-        return None if ast.unparse(node.test) == "TYPE_CHECKING" and not node.orelse else self.generic_visit(node)
-
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        if self.is_ours:
-            node.returns = None
-            for argument in ast.walk(node.args):
-                if isinstance(argument, ast.arg):
-                    argument.annotation = None
-        return self.generic_visit(node)
+def _flattened(statement: ast.AST, is_ours: bool) -> tuple[list[ast.AST], str]:
+    """Its nodes, and a digest of them. One pass does what ast's transformer, walk and dump would take three for."""
+    nodes: list[ast.AST] = [statement]
+    written: list[object] = []
+    for node in nodes:  # which grow meanwhile
+        for name in node._fields:
+            value = getattr(node, name, None)
+            if name == "ctx" or (is_ours and _is_signature(node, name)):
+                continue
+            for each in value if isinstance(value, list) else [value]:
+                if not isinstance(each, ast.AST):
+                    written.append(each)
+                elif kept := _without_prose(each, is_ours):
+                    nodes.append(kept)
+                    written.append([type(kept).__name__])
+            written.append(())  # the field ends
+    return nodes, digest(type(statement).__name__, repr(written))
 
 
-def _bound_by(node: ast.stmt) -> list[str]:
+def _is_signature(node: ast.AST, name: str) -> bool:
+    return name == "returns" or (name == "annotation" and isinstance(node, ast.arg))
+
+
+def _without_prose(node: ast.AST, is_ours: bool) -> ast.AST | None:
+    """Docstrings and messages cannot change a result."""
+    if not isinstance(node, (ast.Expr, ast.If, ast.Raise, ast.Call)):  # most nodes, quickly
+        return node
+    match node:
+        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Name(id="TYPE_CHECKING"), orelse=[]):
+            return None
+        case ast.Expr(value=ast.Call(func=ast.Name(id="say"))) if is_ours:
+            return None
+        case ast.Raise(exc=error):
+            return ast.Raise(error.func if isinstance(error, ast.Call) else error, None)
+        case ast.Call(func=ast.Name(id="UserError")):
+            return node.func
+    return node
+
+
+def _bound_by(node: ast.AST) -> list[str]:
     match node:
         case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.AnnAssign(target=ast.Name(id=name)):
             return [name]
@@ -162,8 +170,8 @@ def _bound_by(node: ast.stmt) -> list[str]:
     return []
 
 
-def _uses(statement: ast.stmt, module: str, package: str) -> Iterator[Reference]:
-    for node in ast.walk(statement):
+def _uses(nodes: list[ast.AST], module: str, package: str) -> Iterator[Reference]:
+    for node in nodes:
         match node:
             case ast.Name(id=name):
                 yield module, name
@@ -174,13 +182,13 @@ def _uses(statement: ast.stmt, module: str, package: str) -> Iterator[Reference]
                     yield resolve_name(name, package), None
 
 
-def _imports_by_computed_name(statement: ast.stmt) -> bool:
-    """Whether reading it cannot tell which files it will load."""
-    for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+def _imports_by_computed_name(nodes: list[ast.AST]) -> bool:
+    """Whether reading this statement cannot tell which files it will load."""
+    for call in (node for node in nodes if isinstance(node, ast.Call)):
         name, is_literal = ast.unparse(call.func), bool(call.args) and isinstance(call.args[0], ast.Constant)
         if name.endswith(("import_module", "__import__")) and not is_literal:
             return True
-        runs_later = isinstance(statement, ast.FunctionDef | ast.ClassDef)
+        runs_later = isinstance(nodes[0], ast.FunctionDef | ast.ClassDef)
         if name.endswith(("spec_from_file_location", "run_path")) or (name.startswith("sys.path.") and runs_later):
             return True
     return False
