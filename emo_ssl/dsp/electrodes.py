@@ -78,6 +78,7 @@ def labels(electrodes: Iterable[str]) -> list[str]:
     return [label(name) for name in electrodes]
 
 
+@cache
 def label_key(text: str) -> str:
     """One spelling for "EEG A01" and "a1", and for "EEG 007", "Ch7" and "E7"."""
     text = re.sub(r"^eeg[\s._:-]*(?=.)", "", text.strip().lower())

@@ -25,6 +25,7 @@ from emo_ssl.readers.units import Size, judge_units, measure
 
 AS_RECORDED = Reading()
 _MEASURED_SECONDS = 9  # spread over the file, to tell how large its signal is
+_ONE_READ_SECONDS = 30  # so short a file is read sooner whole than piece by piece
 
 MOST_CONTEXT_S = 3.0  # three cycles of a 1 Hz edge
 LONGEST_PAUSE_S = 60  # in all, or as long as the trial; after more, no stimulus is still running
@@ -157,7 +158,11 @@ class Recording:
         starts = np.linspace(0, self.n_samples - length, min(_MEASURED_SECONDS, self.n_samples // length)).astype(int)
         bad = [event for event in self._contents.events if self._is_bad(event) and not event.is_join]
         clean = [start for start in starts if not any(b.start < start + length and start < b.stop for b in bad)]
-        pieces = np.stack([self.channels(indices, start, start + length) for start in clean or starts])
+        if self.n_samples <= _ONE_READ_SECONDS * length:
+            whole = self.channels(indices)
+            pieces = np.stack([whole[:, start : start + length] for start in clean or starts])
+        else:
+            pieces = np.stack([self.channels(indices, start, start + length) for start in clean or starts])
         pieces[:, [name in self.bad_electrodes for name in self.electrodes]] = 0  # as flat ones, these have no say
         size = measure(pieces / scales[:, None], self.sfreq)
         units = judge_units(self.path, list(map(label, self.electrodes)), [unit.text for unit in stated], size, given)
