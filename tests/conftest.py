@@ -1,8 +1,10 @@
 import gc
 import os
 import shutil
+from functools import cache
 from itertools import count
 
+import omegaconf.base
 import pytest
 from hypothesis import settings
 
@@ -12,10 +14,17 @@ from emo_ssl.runner.config import compose_experiment
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # as under make test; launcher=auto then keeps folds in this process
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+omegaconf.base.parse = cache(omegaconf.base.parse)  # thousands of experiments hold the same few interpolations
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection walks the million objects that the libraries have made
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from walking, again and again, the million objects that the libraries make."""
+    gc.disable()
+    collected = yield
+    gc.freeze()
+    gc.enable()
+    return collected
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,8 @@
 """Whatever a method does, what is held out must not reach its weights or lift its score."""
 
+from functools import cache
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +15,7 @@ from tests.layouts import Slot, noise, write_manifest
 
 NOISE = ["experiment=gscl_deap_published", "data=noise", "method=mlp", "budget=quick", "data.seconds=30"]
 SMALL = ["data.n_subjects=4", "data.cap=dreamer", "method.train.epochs=4"]
+FEW, MANY = (5, 4), (7, 6)  # subjects, and trials in each of their two sessions
 
 
 def test_the_published_setting_learns_pure_noise_and_is_marked(run):
@@ -27,39 +31,46 @@ def test_leak_free_protocols_leave_that_noise_at_chance(run, protocol):
     assert not results["leaky"] and low <= results["metrics"]["window"]["accuracy"] <= high
 
 
-def rating(subject, trial):
-    return ("sad", "happy")[(subject + trial) % 2]
+@pytest.fixture(scope="module")
+def recordings(tmp_path_factory):
+    """A manifest with other signals, or the other label, in the trials given as (subject, session, trial)."""
+
+    @cache
+    def write(subjects, trials, other_signals, other_labels):
+        def signal(slot: Slot):
+            return noise(slot, seed=int((slot.subject, slot.session, slot.trial) in other_signals))
+
+        def label(subject, trial):  # both sessions share it, so it is changed only where both are given
+            is_other = all((subject, session, trial) in other_labels for session in (1, 2))
+            return ("sad", "happy")[(subject + trial + is_other) % 2]
+
+        folder = tmp_path_factory.mktemp("recordings")
+        return write_manifest(folder, subjects, 4, trials=trials, sessions=2, signal=signal, label=label)
+
+    return lambda size, signals=(), labels=(): write(*size, frozenset(signals), frozenset(labels))
 
 
-def trained_weights(run, folder, overrides, **recordings):
-    """From source files of their own and an empty cache, so that every stage really trains."""
-    table = write_manifest(folder, subjects=7, seconds=4, trials=6, sessions=2, **{"label": rating} | recordings)
-    results, output = run(
-        "data=manifest", f"data.root={table}", f"cache_dir={folder / 'cache'}", "folds=[0]", *overrides
-    )
+def trained_weights(run, cache_dir, table, *overrides):
+    """From a cache without stages, so that each of them really trains."""
+    results, output = run("data=manifest", f"data.root={table}", f"cache_dir={cache_dir}", "folds=[0]", *overrides)
     return (output / "models" / "seed0_fold0" / "weights.safetensors").read_bytes(), results, output
 
 
-def check_that_test_data_change_no_weight(run, tmp_path, *overrides):
-    weights, results, output = trained_weights(run, tmp_path / "first", overrides)
+def check_that_test_data_change_no_weight(run, tmp_path, recordings, size, *overrides):
+    weights, results, output = trained_weights(run, tmp_path / "first", recordings(size), *overrides)
     first = pd.read_csv(output / "predictions.csv")
     tested = set(first[["subject", "session", "trial"]].itertuples(index=False, name=None))
     fits_on_test_signals = results["method"] == "dann" or results["config"]["protocol"]["transductive"]
 
-    def signal(slot: Slot):
-        return noise(slot, seed=int((slot.subject, slot.session, slot.trial) in tested and not fits_on_test_signals))
-
-    def label(subject, trial):  # both sessions share it, so it is changed only where both are tested
-        return rating(subject + all((subject, session, trial) in tested for session in (1, 2)), trial)
-
-    other_weights, _, output = trained_weights(run, tmp_path / "second", overrides, signal=signal, label=label)
+    changed = recordings(size, signals=() if fits_on_test_signals else tested, labels=tested)
+    other_weights, _, output = trained_weights(run, tmp_path / "second", changed, *overrides)
     assert not pd.read_csv(output / "predictions.csv").equals(first)
     assert other_weights == weights
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_no_method_learns_from_test_signals_or_labels(run, tmp_path, method):
-    check_that_test_data_change_no_weight(run, tmp_path, f"method={method}", "protocol=loso")
+def test_no_method_learns_from_test_signals_or_labels(run, tmp_path, recordings, method):
+    check_that_test_data_change_no_weight(run, tmp_path, recordings, FEW, f"method={method}", "protocol=loso")
 
 
 @pytest.mark.parametrize(
@@ -73,15 +84,14 @@ def test_no_method_learns_from_test_signals_or_labels(run, tmp_path, method):
         "method=mlp protocol=within_subject protocol.n_folds=3",
     ],
 )
-def test_no_protocol_lets_test_signals_or_labels_through(run, tmp_path, overrides):
-    check_that_test_data_change_no_weight(run, tmp_path, *overrides.split())
+def test_no_protocol_lets_test_signals_or_labels_through(run, tmp_path, recordings, overrides):
+    check_that_test_data_change_no_weight(run, tmp_path, recordings, MANY, *overrides.split())
 
 
-def test_training_signals_do_change_the_weights(run, tmp_path):
-    first, *_ = trained_weights(run, tmp_path / "first", ["method=mlp"])
-    second, *_ = trained_weights(
-        run, tmp_path / "second", ["method=mlp"], signal=lambda slot: noise(slot, slot.subject == 3)
-    )
+def test_training_signals_do_change_the_weights(run, tmp_path, recordings):
+    changed = recordings(FEW, signals=product([3], (1, 2), range(1, 5)))
+    first, *_ = trained_weights(run, tmp_path / "first", recordings(FEW), "method=mlp", "protocol=loso")
+    second, *_ = trained_weights(run, tmp_path / "second", changed, "method=mlp", "protocol=loso")
     assert first != second
 
 

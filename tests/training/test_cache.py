@@ -13,6 +13,11 @@ from emo_ssl.training import callbacks
 from tests import layouts
 
 
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    return layouts.write_manifest(tmp_path_factory.mktemp("eeg"), 4, 2, electrodes=["Cz", "Pz"])
+
+
 @pytest.fixture
 def edit(tmp_path, monkeypatch):
     """Have the keys see one of emo_ssl's modules with an edit."""
@@ -50,9 +55,7 @@ def edit(tmp_path, monkeypatch):
         ("data.samplers", "turn[clips] += len(turn)", "pass", "pretrain classify"),
     ],
 )
-def test_an_edit_outdates_just_what_it_can_change(experiment, tmp_path, edit, module, old, new, outdated):
-    table = layouts.write_manifest(tmp_path / "data", 4, 2, electrodes=["Cz", "Pz"])
-
+def test_an_edit_outdates_just_what_it_can_change(experiment, table, edit, module, old, new, outdated):
     def keys():
         plan = Plan(experiment("method=gscl", "data=manifest", f"data.root={table}"))
         return dict(

@@ -12,14 +12,14 @@ from tests import layouts
 from tests.catalogue import METHODS, choices
 
 DATASETS = {  # how to write it, its electrodes and its classes
-    "deap": (lambda folder: layouts.write_deap(folder, 4), 32, 2),
-    "dreamer": (lambda folder: layouts.write_dreamer(folder, 4), 14, 2),
-    "seed": (lambda folder: layouts.write_seed(folder, 4, sessions=1), 62, 3),
+    "deap": (lambda folder: layouts.write_deap(folder, 2), 32, 2),
+    "dreamer": (lambda folder: layouts.write_dreamer(folder, 2), 14, 2),
+    "seed": (lambda folder: layouts.write_seed(folder, 2, sessions=1), 62, 3),
     "seed_iv": (lambda folder: layouts.write_seed_iv(folder, 2, sessions=1), 62, 4),
     "seed_v": (lambda folder: layouts.write_seed_v(folder, 2, 2, sessions=1), 62, 5),
     "faced": (lambda folder: layouts.write_faced(folder, 2), 30, 9),
-    "mped": (lambda folder: layouts.write_mped(folder, 4, 2), 62, 7),
-    "manifest": (lambda folder: layouts.write_manifest(folder, 4, trials=6, sfreq=500), 19, 2),
+    "mped": (lambda folder: layouts.write_mped(folder, 2, 2), 62, 7),
+    "manifest": (lambda folder: layouts.write_manifest(folder, 2, trials=6, sfreq=500), 19, 2),
 }
 RAGGED = ["data.n_classes=9", "data.n_stimuli=18", "data.seconds=2", "data.extra_seconds=3", "data.missing=0.2"]
 
@@ -62,8 +62,18 @@ def test_the_authors_features_run_under_the_standard_split(run, tmp_path, name, 
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_takes_nine_classes_and_ragged_trials_in_bf16(run, method):
-    check_outputs(*run(f"method={method}", *RAGGED, "folds=[0]", "precision=bf16"), 14, 9)
+def test_every_method_takes_nine_classes_and_ragged_trials_in_bf16_and_predicts_alike_in_any_batches(
+    run, experiment, monkeypatch, method
+):
+    settings = [f"method={method}", *RAGGED, "folds=[0]", "precision=bf16"]
+    results, folder = run(*settings)
+    check_outputs(results, folder, 14, 9)
+
+    network, test = Model.load(folder).network, Plan(experiment(*settings)).folds[0].full_split.test[:20]
+    together = network.probabilities(network.inputs(test))
+    monkeypatch.setattr("emo_ssl.data.loader.EVALUATION_BATCH_VALUES", 1)
+    assert len(test) > 10
+    np.testing.assert_allclose(network.probabilities(network.inputs(test)), together, atol=1e-5)
 
 
 @pytest.mark.parametrize("name", choices("experiment"))
@@ -72,22 +82,17 @@ def test_every_experiment_runs_on_synthetic_data(run, name):
     assert results["leaky"] == name.endswith("_published")
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_predictions_do_not_depend_on_batching(run, experiment, monkeypatch, method):
-    _, folder = run(f"method={method}", "folds=[0]")
-    network, test = Model.load(folder).network, Plan(experiment(f"method={method}")).folds[0].full_split.test[:20]
-    together = network.probabilities(network.inputs(test))
-    monkeypatch.setattr("emo_ssl.data.loader.EVALUATION_BATCH_VALUES", 1)
-    np.testing.assert_allclose(network.probabilities(network.inputs(test)), together, atol=1e-5)
-
-
-@pytest.mark.parametrize("method", METHODS)
-def test_flat_electrodes_and_a_batch_of_one_give_no_nan(run, experiment, tmp_path, method):
-    def two_flat(slot):
+@pytest.fixture(scope="module")
+def two_flat(tmp_path_factory):
+    def signal(slot):
         return layouts.noise(slot) * (np.arange(slot.n_channels) > 1)[:, None]
 
-    table = layouts.write_manifest(tmp_path / "data", 4, trials=6, signal=two_flat)
-    settings = [f"method={method}", "data=manifest", f"data.root={table}", "protocol=trial_split"]
+    return layouts.write_manifest(tmp_path_factory.mktemp("flat"), 2, trials=6, signal=signal)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_flat_electrodes_and_a_batch_of_one_give_no_nan(run, experiment, tmp_path, two_flat, method):
+    settings = [f"method={method}", "data=manifest", f"data.root={two_flat}", "protocol=trial_split"]
     check_outputs(*run(*settings), 19, 2)
 
     network = Model.load(tmp_path / "run0").network

@@ -1,8 +1,10 @@
 import os
 import pickle
 import signal
+import sys
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,12 +16,15 @@ from emo_ssl import UserError
 from emo_ssl.methods.bsp_net.modules import BSPNetPretraining
 from emo_ssl.methods.gscl.modules import GSCLPretraining
 from emo_ssl.runner.plan import Plan
+from emo_ssl.training import ddp
 from emo_ssl.training.callbacks import seed_torch
 from emo_ssl.training.settings import TrainerSettings
 from emo_ssl.training.stage import fit_stage
 from tests.platforms import needs_gloo
 
 CPU = torch.device("cpu")
+# A fork need not import torch again. One test starts its ranks as users do.
+CAN_FORK = sys.platform == "linux" and torch.get_num_threads() == 1 and not torch.cuda.is_available()
 
 
 class Watched(BSPNetPretraining):
@@ -70,7 +75,10 @@ def averaged_by_hand(module, loader, n_epochs):
 
 
 @needs_gloo
-def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_was_killed(experiment, tmp_path):
+def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_was_killed(
+    experiment, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(ddp, "Child", partial(ddp.Child, fork=CAN_FORK))
     fitting = ["epochs=2", "max_steps=5", "optimizer=adam", "weight_decay=0", "lr_decay=none", "lr=1e-3"]
     plan = Plan(experiment("method=bsp_net", "alignment=zscore", *(f"++method.pretrain.{each}" for each in fitting)))
     stage, split, rows = replace(plan.stages[0], module=Watched), plan.folds[0].full_split, []
@@ -120,8 +128,9 @@ def test_a_plain_trainer_deals_whole_groups_to_its_ranks(experiment, tmp_path, m
     module = stage.build(plan.data.dataset.task)
     module.folder = tmp_path
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    strategy = DDPStrategy(start_method="spawn", find_unused_parameters=True)
-    Trainer(accelerator="cpu", devices=2, strategy=strategy, max_epochs=2, **quiet).fit(module, *stage.loaders(split))
+    strategy = DDPStrategy(start_method="fork" if CAN_FORK else "spawn", find_unused_parameters=True)
+    sent = pickle.loads(pickle.dumps([module, *stage.loaders(split)]))  # as spawning would
+    Trainer(accelerator="cpu", devices=2, strategy=strategy, max_epochs=2, **quiet).fit(*sent)
 
     alone = stage.loaders(split)[0]
     assert len(alone) == 5 and len(list(tmp_path.glob("epoch*.pt"))) == 2 * 4  # the odd one out is skipped
