@@ -9,6 +9,8 @@ import pytest
 from hypothesis import settings
 
 from emo_ssl.data import building
+from emo_ssl.readers import manifest
+from emo_ssl.readers.base import Reading
 from emo_ssl.runner.config import compose_experiment
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # as under make test; launcher=auto then keeps folds in this process
@@ -32,21 +34,35 @@ def stores_so_far(tmp_path_factory):
     return tmp_path_factory.mktemp("stores")
 
 
+@pytest.fixture(scope="module")
+def opened_so_far():
+    return {}
+
+
 @pytest.fixture
-def reused_stores(stores_so_far, monkeypatch):
-    """A store that an earlier test built under the same key is copied. Stages are never shared, so all tests train."""
-    build = building._build
+def reused_data(stores_so_far, opened_so_far, monkeypatch):
+    """The same store is built, and the same EDF file opened, only once. Stages are never shared, so all tests train."""
+    build, open_recording = building._build, manifest.open_recording
 
     def build_or_copy(selection, preprocessing, folder):
         if not (kept := stores_so_far / folder.name).exists():
             build(selection, preprocessing, kept)
         shutil.copytree(kept, folder)
 
+    def open_or_recall(path, reader, cap, listed):
+        reading = [getattr(reader, name) for name in Reading.model_fields]
+        if path.suffix != ".edf" or any(reading) or not path.is_file():  # other files would have a say
+            return open_recording(path, reader, cap, listed)
+        if (key := (path, hash(path.read_bytes()), tuple(cap), tuple(listed))) not in opened_so_far:
+            opened_so_far[key] = open_recording(path, reader, cap, listed)
+        return opened_so_far[key]
+
     monkeypatch.setattr(building, "_build", build_or_copy)
+    monkeypatch.setattr(manifest, "open_recording", open_or_recall)
 
 
 @pytest.fixture
-def experiment(tmp_path, reused_stores):
+def experiment(tmp_path, reused_data):
     """Compose a smoke experiment on a little synthetic EEG. Later overrides win; each gets its own output folder."""
     numbers = count()
 

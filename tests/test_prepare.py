@@ -22,7 +22,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 @pytest.fixture
-def reused_stores():
+def reused_data():
     """Here every store is built."""
 
 

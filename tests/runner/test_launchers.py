@@ -4,13 +4,12 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import time
 from types import SimpleNamespace
 
 import pytest
 import torch
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from emo_ssl import UserError
 from emo_ssl.runner import jobs
@@ -21,6 +20,7 @@ from emo_ssl.runner.launchers.base import Needs
 from emo_ssl.runner.launchers.local import Local
 from emo_ssl.runner.launchers.slurm import Slurm
 from emo_ssl.runner.launchers.workers import Workers
+from tests.commands import python
 from tests.platforms import needs_posix
 
 SHARED_PRETRAINING = ["method=simclr", "protocol=loso", "protocol.pretrain_folds=2", "folds=[0,1,7]"]
@@ -194,9 +194,10 @@ def test_gpus_are_looked_for_in_the_shells_partition(monkeypatch, tmp_path):
 
 # Each job holds a lock, which the system frees when its worker ends.
 PARENT = """
-import time
+import os, time
 from pathlib import Path
-from filelock import FileLock
+from threading import Thread
+from filelock import FileLock, Timeout
 from emo_ssl.runner.launchers.base import Needs
 from emo_ssl.runner.launchers.local import Local
 
@@ -206,18 +207,21 @@ class Nap(str):
             Path(f"{self}.asleep").touch()
             time.sleep(60)
 
+def die_once_both_are_asleep():
+    while len(list(Path().glob("*.asleep"))) < 2:
+        time.sleep(0.05)
+    try:
+        FileLock("a.lock").acquire(timeout=0)
+    except Timeout:
+        os._exit(9)  # as abrupt as a kill
+
+Thread(target=die_once_both_are_asleep, daemon=True).start()
 list(Local(workers=2).train(map(Nap, "ab"), Needs("cpu", 1, Path("logs"))))
 """
 
 
 def test_local_workers_end_when_their_parent_is_killed(tmp_path):
-    with subprocess.Popen([sys.executable, "-c", PARENT], cwd=tmp_path, stderr=subprocess.DEVNULL) as parent:
-        while len(list(tmp_path.glob("*.asleep"))) < 2:
-            assert parent.poll() is None
-            time.sleep(0.05)
-        with pytest.raises(Timeout):
-            FileLock(tmp_path / "a.lock").acquire(timeout=0)
-        parent.kill()
+    assert python("-c", PARENT, cwd=tmp_path).returncode == 9
     for name in "ab":
         with FileLock(tmp_path / f"{name}.lock", timeout=20):
             pass
