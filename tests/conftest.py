@@ -25,6 +25,7 @@ def pytest_collection():
     gc.disable()
     collected = yield
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     return collected
 

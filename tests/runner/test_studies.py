@@ -3,7 +3,7 @@ from argparse import Namespace
 
 import pytest
 
-from emo_ssl import UserError
+from emo_ssl import UserError, report
 from emo_ssl.runner.studies import dry_run, load_study, shipped_studies
 from emo_ssl.study import main
 
@@ -21,6 +21,8 @@ def test_every_cell_of_a_shipped_study_is_a_different_valid_experiment(name):
 
 def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, monkeypatch):
     monkeypatch.setattr("emo_ssl.runner.timing._timed", lambda *_: None)
+    write_report = report.main  # one run's own figures stand for those of all eight
+    monkeypatch.setattr(report, "main", lambda words, **options: write_report([*words, "--details", "1"], **options))
     overrides = [*SMALL, "folds=[0,1]", f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
     only = ["training=Pretrained"]
     cells = load_study("bsp_net_labels").cells(overrides, only)
