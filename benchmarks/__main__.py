@@ -40,7 +40,6 @@ DEFAULT = {
     "bsp-net": steps.bsp_net,
     "whole-run": overhead.whole_run,
     "start-up": overhead.start_up,
-    "one-hour": scoring.one_hour,
 }
 ON_REQUEST = {
     "commands": commands.growth,
@@ -48,6 +47,7 @@ ON_REQUEST = {
     "sources-memory": sources.memory,
     "live": live.latency,
     "live-eight-hours": live.eight_hours,
+    "one-hour": scoring.one_hour,
     "ten-hours": scoring.ten_hours,
     **{name: partial(datasets.growth, name) for name in datasets.SHAPES},
     **{f"{name}-full": partial(datasets.full_size, name) for name in datasets.SHAPES},

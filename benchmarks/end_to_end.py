@@ -11,7 +11,8 @@ from emo_ssl.data.dataset import Dataset
 from emo_ssl.runner.config import compose_experiment
 from tests.layouts import write_deap
 
-SUBJECTS, TRIAL_S = 4, 20
+SUBJECTS, TRIAL_S = 4, 20  # with trials under 8 s, min_steps would give our epochs more steps than theirs
+TRIED_EPOCHS = 10
 # TorchEEG's network at its default size. Its hidden layer is fixed, and it has neither dropout nor a penalty.
 NETWORK = {"num_layers": 2, "hid_channels": 32}
 SAME_NETWORK = (
@@ -34,7 +35,7 @@ def loso():
         fitting, sides = experiment.method.train, _sides(experiment, cache)
         job = {"kind": "own_de", "root": root, "scratch": folder, "network": NETWORK, "sides": sides}
         job |= {"batch_size": fitting.batch_size, "lr": fitting.lr, "epochs": fitting.epochs}
-        best = torcheeg.best_storage("own_de") | _best_training(job, folder)
+        best = torcheeg.best_storage("own_de") | _best_training(job)
         io_path = torcheeg.new_cache(root)
         theirs = {state: torcheeg.whole_process("loso", **job, **best, io_path=io_path) for state in ours}
     work = f"DGCNN from files to a score, {SUBJECTS} subjects with trials of {TRIAL_S} s, {fitting.epochs} epochs, cold"
@@ -50,11 +51,10 @@ def _sides(experiment, cache):
     return {files[split.test.trial[0]]: files[split.validation.trial[0]] for split in splits}
 
 
-def _best_training(job, folder):
-    """Tried on one fold of the same batches, from trials of a second, for long enough to repay starting workers."""
-    root = write_deap(folder / "short", SUBJECTS, seconds=1)
-    short = {"root": root, "io_path": torcheeg.new_cache(root), "sides": dict(list(job["sides"].items())[:1])}
-    fold = partial(torcheeg.seconds, "loso", **job | short | torcheeg.best_storage("own_de"))
-    fold(epochs=1, in_memory=True, loader_workers=0, threads=1)  # prepares and imports
-    threads = sorted({1, torcheeg.CORES})
-    return torcheeg.fastest(fold, in_memory=[True], loader_workers=torcheeg.LOADER_WORKERS, threads=threads)
+def _best_training(job):
+    """Tried on a few epochs of one fold. Its features have the same shape, and are quicker to make."""
+    short = {"kind": "equal_de", "io_path": torcheeg.new_cache(job["root"]), "io_mode": "pickle", "in_memory": True}
+    fold = partial(torcheeg.seconds, "loso", **job | short | {"sides": dict([*job["sides"].items()][:1])})
+    fold(epochs=1, loader_workers=0, threads=1)  # prepares and imports
+    choices = {"loader_workers": torcheeg.LOADER_WORKERS, "threads": sorted({1, torcheeg.CORES})}
+    return {"in_memory": True} | torcheeg.fastest(partial(fold, epochs=TRIED_EPOCHS), **choices)
