@@ -58,6 +58,7 @@ def dataset(kind, root, io_path, **storage):
     )
 
 
+@cache  # LMDB refuses to open a file twice
 def opened(in_memory, **data):
     windows = dataset(**data)
     for record in windows.eeg_io_router.values() if in_memory else ():
@@ -76,7 +77,7 @@ def first_windows(out, **data):
     np.save(out, np.stack([windows[row][0] for row in rows]))
 
 
-@cache  # so that opening and the workers' start count only in a warm-up
+@cache  # so that the workers' start counts only in a warm-up
 def _shuffled(batch_size, loader_workers, **data):
     return loader(opened(**data), batch_size, loader_workers, shuffle=True)
 
