@@ -7,6 +7,7 @@ import torch
 from benchmarks.table import speedup
 from benchmarks.timing import medians, timed
 from emo_ssl.data.loader import DERIVE_VALUES, Batch, Placement
+from emo_ssl.data.prefetch import keep_freed_memory
 from emo_ssl.data.task import Task
 from emo_ssl.dsp import caps
 from emo_ssl.nn.dtw import clip_distances
@@ -82,6 +83,7 @@ def _batch(x, n_classes):
 
 def _compared(work, ours, batch, plain, plain_loss, *, rounds):
     """Our defaults against plain float32, and both sides in each precision that the hardware has."""
+    keep_freed_memory()  # as in a run; it serves both sides
     _, module = ours
     default, fitting = faster_precision(module, batch, DEVICE), module.fitting
     our_optimizer = module.configure_optimizers()

@@ -170,6 +170,16 @@ class RegionCNN(RegionNetwork):
         super().__init__(RegionRows(electrodes, shuffled_regions), trunk, 8 * width, attention)
 
 
+class _ConvTranspose2d(nn.ConvTranspose2d):
+    """In bf16, oneDNN takes half as long again over the backward pass if the bias is part of it."""
+
+    def forward(self, x: Tensor) -> Tensor:  # type: ignore[override]
+        if not (x.is_cpu and x.dtype == torch.bfloat16 and self.bias is not None):
+            return super().forward(x)
+        y = F.conv_transpose2d(x, self.weight, None, self.stride, self.padding)  # type: ignore[arg-type]
+        return y.add_(self.bias.to(y.dtype)[:, None, None])
+
+
 class Decoder(nn.Module):
     """A (batch, rows, steps, planes) feature map -> (batch, rows, samples)"""
 
@@ -181,9 +191,9 @@ class Decoder(nn.Module):
         hidden = max(narrow, planes * 4 // stride)
         # 1-D along time, with the same kernels on every row.
         self.upsample = nn.Sequential(
-            nn.ConvTranspose2d(planes, hidden, (1, 2 * stride), stride=(1, stride), padding=(0, stride // 2)),
+            _ConvTranspose2d(planes, hidden, (1, 2 * stride), stride=(1, stride), padding=(0, stride // 2)),
             nn.ReLU(inplace=True),
-            nn.ConvTranspose2d(hidden, narrow, (1, 4), stride=(1, 2), padding=(0, 1)),
+            _ConvTranspose2d(hidden, narrow, (1, 4), stride=(1, 2), padding=(0, 1)),
             nn.ReLU(inplace=True),
         ).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         # The 1x1 convolution. It mixes rows, because the encoder sees only nine rows to each side: too few

@@ -23,8 +23,8 @@ from emo_ssl.training.tracing import unnoticed
 
 Precision = Literal["float32", "bf16"]
 Result = TypeVar("Result")
-# bf16 speeds up convolutions and matrix products, and adds casts around each. It gains once their mean size in a
-# forward pass reaches this. The CPU's is measured; the GPU's is 10 µs of launching casts at 40 TFLOP/s.
+# bf16 speeds up convolutions and matrix products, and adds casts around each. It gains about a tenth once their mean
+# size in a forward pass is this. The CPU's is measured; the GPU's is 10 µs of launching casts at 40 TFLOP/s.
 BREAK_EVEN_FLOPS = {"cpu": 10e6, "cuda": 400e6}
 FEWEST_STEPS = 50  # that repay the choosing and the copying
 LARGEST_OFFSET = 30  # of signals, in SDs. bf16 keeps 8 bits, so its rounding is then about 4 % of the SD

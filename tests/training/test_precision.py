@@ -18,7 +18,7 @@ from emo_ssl.nn.fast import TimeFirstConv
 from emo_ssl.nn.filter_bank import FilterBank
 from emo_ssl.nn.geometry import FreeRadiusBall
 from emo_ssl.nn.losses import InfoNCE, RegionPrototypes, SoftContrastiveLoss
-from emo_ssl.nn.region_cnn import RegionCNN
+from emo_ssl.nn.region_cnn import Decoder, RegionCNN
 from emo_ssl.recipes import recipe
 from emo_ssl.runner.plan import Plan
 from emo_ssl.training import precision, stage
@@ -122,11 +122,14 @@ def test_capsules_are_routed_in_float32_inside_a_bf16_stage():
 def test_the_forms_that_only_bf16_takes_give_the_same_values_and_gradients(n_windows):
     """Small whole numbers are exact in bf16."""
     convolution, network = TimeFirstConv(2, 3, (5, 1), (2, 1)), RegionCNN(caps.DEAP, width=2)
-    convolution.weight.data.random_(-2, 3)
+    upsampling = Decoder((4, 7, 2), 56).upsample[0]
+    for weight in (convolution.weight, *upsampling.parameters()):
+        weight.data.random_(-2, 3)
     distinct = torch.rand(n_windows, 32, 4, 2).argsort(dim=2).float()  # (batch, rows, steps, planes)
     distinct += 4 * torch.arange(32)[:, None, None]
     cases = [
         (lambda x: convolution.to(x.dtype)(x), torch.randint(-3, 4, (n_windows, 2, 4, 7)).float()),
+        (lambda x: upsampling.to(x.dtype)(x), torch.randint(-3, 4, (n_windows, 2, 4, 7)).float()),
         (lambda x: network.region_summaries(x)[..., 2:], distinct),
     ]
     for function, x in cases:
