@@ -17,6 +17,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # as under make test; launcher=au
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 omegaconf.base.parse = cache(omegaconf.base.parse)  # thousands of experiments hold the same few interpolations
+os.fsync = os.fstat  # no test cuts the power, so none waits for the disk
 
 
 @pytest.hookimpl(wrapper=True)

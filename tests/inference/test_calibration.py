@@ -12,6 +12,8 @@ from tests import layouts
 from tests.commands import python
 from tests.inference.people import AS_ARRAYS, CAP, RATE, eeg, manifest, model, trained
 
+pytestmark = pytest.mark.usefixtures("reused_data")
+
 EMBEDDING, ON_SAD = "alignment=embedding", "alignment=embedding align_on=sad"
 FIRST, LATER = ([eeg(40, happy, 16, take) for happy in (0, 1)] for take in (1, 2))  # a new person: sad, then happy
 

@@ -18,6 +18,8 @@ from emo_ssl.inference import sources
 from tests.catalogue import METHODS
 from tests.inference.people import AS_ARRAYS, CAP, RATE, eeg, model, trained
 
+pytestmark = pytest.mark.usefixtures("reused_data")
+
 HAPPY = eeg(1, 1, 12, take=9)
 LOOPBACK = """[ports]
 IPv6 = disable
