@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install torch demo test lint bench gpu-check
+.PHONY: install torch demo test test-slow lint bench gpu-check
 
 install: $(INSTALLED)
 
@@ -25,8 +25,13 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip $(if $(TORCH_BUILD),to
 demo: install
 	$(BIN)/emo-ssl run experiment=demo
 
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4
+	$(PYTEST) -m "not slow"
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .

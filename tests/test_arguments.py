@@ -66,6 +66,7 @@ def test_hydras_own_grammar_still_holds():
         compose_experiment("data.target=valence,arousal")
 
 
+@pytest.mark.slow
 def test_a_sweep_over_accented_columns(tmp_path):
     table = write_manifest(tmp_path / "données", 3, 2, trials=4)
     header, *rows = table.read_text("utf-8").splitlines()

@@ -35,6 +35,7 @@ def check(tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_each_kind_of_check_passes(check):
     names = ["hyperbolic", "step:gscl", "bf16", "recompute", "resume", "predict", "side-by-side", "fall-back"]
     names += ["compile", "speed:region"]

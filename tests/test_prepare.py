@@ -37,6 +37,7 @@ def summary(experiment, capsys):
     return prepare_it
 
 
+@pytest.mark.slow
 def test_the_command_takes_any_path_and_label_and_needs_no_torch(tmp_path):
     def signal(slot):
         eeg = Head(layouts.TEN_TWENTY, 4, seed=10 * slot.subject + slot.trial).background()

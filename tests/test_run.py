@@ -27,6 +27,7 @@ def command(folder, *arguments, python_options=()):
     )
 
 
+@pytest.mark.slow
 def test_a_sweep_over_deaps_targets_runs_quietly_and_pretrains_once(tmp_path):
     root = write_deap(tmp_path / "我的 data (1)", subjects=4, seconds=1)
     done = command(

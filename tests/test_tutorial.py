@@ -55,6 +55,7 @@ def lab(tmp_path_factory):
     return folder, ratings.query("Subject == 13")["Valence"].to_numpy()
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_to_a_report_and_a_model_that_works(lab):
     (folder, new_ratings), printed = lab, ""
     for line in re.findall(r"^    python (.*)", PAGE, re.MULTILINE):
@@ -81,6 +82,7 @@ def test_the_tutorial_leads_to_a_report_and_a_model_that_works(lab):
     assert live["electrodes"].loc[2:].str.contains("flat").all() and live["predicted"].nunique() == 2
 
 
+@pytest.mark.slow
 def test_all_four_methods_go_from_these_files_to_a_report_and_back(lab, monkeypatch, tmp_path):
     monkeypatch.chdir(lab[0])
     settings = [*KEYS.split(), "data.threshold=5", "data.montage=biosemi64", "budget=smoke", "logger=none"]

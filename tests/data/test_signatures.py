@@ -142,6 +142,7 @@ SHARED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shared", SHARED)
 @pytest.mark.parametrize("noise", [0, 0.001, 0.03, 0.3])
 @pytest.mark.parametrize("n_electrodes", [1, 14])

@@ -32,6 +32,7 @@ def useless_runs(rng, subject_folds, stimulus_folds):
         yield table.assign(fold=subject_fold * stimulus_folds + stimulus_fold, predicted=predicted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("protocol", "subject_folds", "stimulus_folds"), [("subject_kfold", 5, 1), ("loso", 20, 1), ("unseen", 5, 5)]
 )

@@ -18,6 +18,7 @@ EMBEDDING, ON_SAD = "alignment=embedding", "alignment=embedding align_on=sad"
 FIRST, LATER = ([eeg(40, happy, 16, take) for happy in (0, 1)] for take in (1, 2))  # a new person: sad, then happy
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -130,6 +131,7 @@ def test_a_model_is_one_persons_and_needs_its_calibration():
         model(ON_SAD)(FIRST, **AS_ARRAYS)
 
 
+@pytest.mark.slow
 def test_the_command_never_replaces_a_model_that_it_did_not_write(tmp_path):
     files = [manifest().parent / f"eeg/s01_1_{trial}.edf" for trial in (1, 2)]
     command = ["-m", "emo_ssl.calibrate", trained(), *files, "--labels", "happy", "sad", "--out"]

@@ -15,7 +15,7 @@ import pytest
 
 from emo_ssl import Model, Stream, UserError
 from emo_ssl.inference import sources
-from tests.catalogue import METHODS
+from tests.catalogue import each_method
 from tests.inference.people import AS_ARRAYS, CAP, RATE, eeg, model, trained
 
 pytestmark = pytest.mark.usefixtures("reused_data")
@@ -39,7 +39,7 @@ def raw_of(microvolts):
     return mne.io.RawArray(1e-6 * microvolts, mne.create_info(CAP, RATE, "eeg"), verbose="error")
 
 
-@pytest.mark.parametrize("overrides", [*(f"method={name}" for name in METHODS), "method=eegnet preprocessing.ica=true"])
+@pytest.mark.parametrize("overrides", [*each_method("method={}"), "method=eegnet preprocessing.ica=true"])
 def test_an_update_is_what_predict_says_of_the_last_window_so_far(overrides):
     """For 3 s the buffer holds all that has come, and so the two must agree."""
     shared = model(overrides + " protocol=loso folds=[1]" * ("dann" in overrides))
@@ -195,6 +195,7 @@ def until(updates, wanted):
     return update
 
 
+@pytest.mark.slow
 def test_a_stalled_and_a_restarted_stream_are_survived(lsl, monkeypatch):
     name = f"eeg-{uuid4()}"
     info = lsl.lsl.StreamInfo(name, "EEG", len(CAP), RATE, "float32", "")
@@ -217,6 +218,7 @@ def test_a_stalled_and_a_restarted_stream_are_survived(lsl, monkeypatch):
     assert (resumed.predicted, restarted.predicted) == ("happy", "sad") and restarted.time_s > resumed.time_s
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")
 def test_the_command_publishes_what_it_writes_and_ctrl_c_leaves_a_whole_table(lsl, tmp_path):
     name, out = f"eeg-{uuid4()}", tmp_path / "live.csv"

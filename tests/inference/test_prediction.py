@@ -9,7 +9,7 @@ from emo_ssl.readers.synthetic import Synthetic
 from emo_ssl.runner.config import compose_experiment
 from emo_ssl.runner.driver import run_experiment
 from tests import layouts
-from tests.catalogue import METHODS
+from tests.catalogue import each_method
 from tests.commands import python
 from tests.readers import writers
 
@@ -61,7 +61,7 @@ def test_the_answer_does_not_depend_on_the_recordings_reference(model, signal, r
 @pytest.mark.parametrize(
     "overrides",
     [
-        *(f"method={name}" for name in METHODS),
+        *each_method("method={}"),
         "method=region_transformer preprocessing.ica=true preprocessing.notch=50 preprocessing.crop=[1,null]",
         "method=gscl alignment=euclidean method.training=probe",
         "method=de_linear alignment=zscore",
@@ -83,6 +83,7 @@ def test_source_files_give_the_probabilities_in_predictions_csv(run, table, over
     np.testing.assert_allclose(prediction.summary["seconds"], spans)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("write", "overrides"),
     [

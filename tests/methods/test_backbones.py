@@ -64,6 +64,7 @@ def own(name, **arguments):
     return [f"+backbone.{key}={value}" for key, value in {"_target_": name, **arguments}.items()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "backbone"), [pair for pair in PAIRS if pair not in OWN.items()])
 def test_pretraining_moves_the_chosen_backbone_and_the_saved_model_predicts_as_the_run_did(
     run, experiment, method, backbone

@@ -182,6 +182,7 @@ def test_a_baseline_is_the_librarys_whole_network(experiment, method, name, opti
     torch.testing.assert_close(ours(x), original(x - x.mean(dim=2, keepdim=True)))
 
 
+@pytest.mark.slow
 def test_a_study_without_the_extra_finishes_its_other_runs_and_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "braindecode.models.util", None)
     (tmp_path / "own.yaml").write_text("title: Own\naxes:\n  method: [tsception, conformer, de_linear]\n")

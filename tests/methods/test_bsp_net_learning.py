@@ -42,6 +42,7 @@ def test_a_first_batch_without_variance_leaves_usable_weights(x):
     assert all(parameter.abs().max() < 1e3 for parameter in head.parameters())
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_learns_an_easy_task_at_once_and_keeps_its_feature_maps(experiment):
     tiny = ["data.cap=[F3,C3,C4,P4]", "preprocessing.window_s=0.25", "preprocessing.ica=false"]
     brief = ["method.finetune.batch_size=16", "method.finetune.epochs=1", "method.finetune.max_steps=60"]

@@ -92,6 +92,7 @@ def test_a_saved_model_places_windows_on_the_ball(trained):
     np.testing.assert_allclose(radii, np.tanh(0.1**0.5), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("overrides", "disclosed"),
     [

@@ -76,6 +76,7 @@ def test_the_chosen_penalty_is_recorded_and_giving_it_makes_the_same_model(run):
     assert weight(run("method=de_linear", "protocol=train_all", f"method.c={c / 10}")[1]).norm() < weight(given).norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alignment", ["none", "embedding"])
 def test_a_test_subjects_labels_change_nothing_that_auto_picks(run, tmp_path, alignment):
     def outcome(flipped):

@@ -43,6 +43,7 @@ def out(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_the_page_needs_no_other_file_and_shows_names_as_text(out):
     page = (out / "index.html").read_text(encoding="utf-8")
     assert {source[:22] for source in re.findall('src="([^"]*)', page)} == {"data:image/png;base64,"}

@@ -14,7 +14,7 @@ from emo_ssl.reporting.wording import Note
 from emo_ssl.runner.disclosure import disclose
 from emo_ssl.runner.plan import Plan
 from tests import layouts
-from tests.catalogue import METHODS
+from tests.catalogue import METHODS, each_method
 
 CAP, RATE = ["Fp1", "Fp2", "C3", "C4", "O1", "O2"], 128
 
@@ -38,6 +38,7 @@ def films(tmp_path_factory):
     return "data=manifest", f"data.root={table}"
 
 
+@pytest.mark.slow
 def test_the_default_does_not_reward_recognising_the_film(run, films):
     results, folder = run("method=de_linear", *films, "protocol.every_trial=true")
     assert (results["protocol"], results["stimuli_shared"]) == ("unseen", False)
@@ -46,6 +47,7 @@ def test_the_default_does_not_reward_recognising_the_film(run, films):
     assert _beats_baselines(FinishedRun.load(folder)) == "no"
 
 
+@pytest.mark.slow
 def test_a_named_protocol_is_obeyed_and_shows_what_the_film_alone_scores(run, films):
     results, folder = run("method=de_linear", *films, "protocol=subject_kfold")
     scores = results["metrics"]["window"]
@@ -91,6 +93,7 @@ def files_cut_into_rows(folder, n_files, named=False):
     return "method=de_linear", "data=manifest", f"data.root={layouts.write_csv(folder / 'rows.csv', rows)}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("protocol", "named"),
     [("within_subject", False), ("within_subject", True), ("trial_split protocol.n_folds=4", False)],
@@ -113,7 +116,7 @@ def test_too_few_recordings_are_refused_however_many_rows_list_them(run, tmp_pat
         run(*files_cut_into_rows(tmp_path, 2), "protocol=within_subject")
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"dann"}))
+@pytest.mark.parametrize("method", each_method(among=sorted(set(METHODS) - {"dann"})))
 def test_train_all_learns_from_everyone(run, method):
     results, folder = run(f"method={method}", "protocol=train_all")
     assert results["folds"][0]["labelled_windows"] == {"train": results["data"]["windows"], "validation": 0, "test": 0}

@@ -54,6 +54,7 @@ def test_a_long_wait_on_a_cpu_is_announced_before_training(experiment, clock, mo
     assert re.search(r"On this CPU, budget=paper will take about \d+ (h|days)", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("config", "arguments", "free", "expected"),
     [

@@ -65,6 +65,7 @@ def test_local_workers_write_what_a_serial_run_does_and_train_each_stage_once(ru
     assert (logs.count("pretrain: "), logs.count("pretrain: already trained")) == (6, 4) and "Waiting" not in logs
 
 
+@pytest.mark.slow
 @needs_posix
 def test_a_submitted_run_writes_what_a_serial_one_does_and_the_submitter_opens_no_data(run, monkeypatch, tmp_path):
     settings = ["method=de_linear", "folds=[0]", "+search.space.method.c=[0.01,1]"]
@@ -220,6 +221,7 @@ list(Local(workers=2).train(map(Nap, "ab"), Needs("cpu", 1, Path("logs"))))
 """
 
 
+@pytest.mark.slow
 def test_local_workers_end_when_their_parent_is_killed(tmp_path):
     assert python("-c", PARENT, cwd=tmp_path).returncode == 9
     for name in "ab":

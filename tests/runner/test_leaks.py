@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 from emo_ssl.data.windows import UNLABELLED
 from emo_ssl.runner.run_data import Fold
-from tests.catalogue import METHODS
+from tests.catalogue import each_method
 from tests.layouts import Slot, noise, write_manifest
 
 NOISE = ["experiment=gscl_deap_published", "data=noise", "method=mlp", "budget=quick", "data.seconds=30"]
@@ -68,11 +68,12 @@ def check_that_test_data_change_no_weight(run, tmp_path, recordings, size, *over
     assert other_weights == weights
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", each_method())
 def test_no_method_learns_from_test_signals_or_labels(run, tmp_path, recordings, method):
     check_that_test_data_change_no_weight(run, tmp_path, recordings, FEW, f"method={method}", "protocol=loso")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -95,7 +96,7 @@ def test_training_signals_do_change_the_weights(run, tmp_path, recordings):
     assert first != second
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", each_method())
 def test_a_label_outside_the_drawn_share_changes_no_weight(run, tmp_path, monkeypatch, method):
     def weights(cache):
         _, output = run(f"method={method}", "label_fraction=0.3", "folds=[0]", f"cache_dir={tmp_path / cache}")

@@ -98,6 +98,7 @@ def test_a_module_that_needs_its_trainer_is_trained_unchecked(run, untraced, mon
     assert run("method=mlp", "folds=[0]")[0]["metrics"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "precision"), [("bsp_net", "bf16"), ("region_transformer", "float32")])
 def test_recomputing_gives_the_same_weights_to_the_bit(run, tmp_path, method, precision):
     settings = [f"method={method}", f"precision={precision}", "folds=[0]"]

@@ -70,6 +70,7 @@ def subjects_behind(model, composed):
     return set(seen["subject"][~is_blank]), set(seen["subject"][is_blank])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "also"),
     [("method=simclr", {"06"}), ("method=simclr protocol.transductive=true", None), ("method=de_linear", set())],
@@ -91,6 +92,7 @@ def test_a_run_pretrains_on_unlabelled_trials_under_the_guard(run, experiment, s
         assert unlabelled - labelled == also and len(unlabelled) == 4 * len(also)  # one of the four validates
 
 
+@pytest.mark.slow
 def test_prepare_counts_unlabelled_trials(experiment, study, capsys):
     for name, expected in (("partly", "Unlabelled: 11 trials"), ("unlabelled", "5 subjects (5 with no label at all)")):
         prepare(experiment("data=manifest", f"data.root={study / name}.csv"))
@@ -133,6 +135,7 @@ def test_the_command_trains_an_encoder_without_labels(monkeypatch, settings, stu
         run(*later, "folds=[1]")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["bsp_net", "gscl", "hyperbolic"])
 def test_an_encoder_from_three_caps_embeds_each_as_in_training_and_is_fine_tuned(
     settings, experiment, tmp_path, method
@@ -209,6 +212,7 @@ def test_a_model_of_an_older_format_still_repeats_the_nearest_electrode(run, tmp
     )
 
 
+@pytest.mark.slow
 def test_a_test_subjects_other_file_does_not_pass_unnoticed(study, settings, tmp_path):
     table = pd.read_csv(study / "partly.csv", dtype=str).assign(file=lambda rows: f"{study}/" + rows["file"])
     rest = table[table["label"].isna() & (table["subject"] != "01")].assign(subject=lambda rows: rows["subject"].str[1])

@@ -90,6 +90,7 @@ def test_an_encoder_knows_its_recordings_however_they_come_back(run, experiment,
     assert not len(Plan(experiment(*on(rows(subjects=[6, 7, 8]), f"encoder={saved}", "protocol=loso"))).data.inherited)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trained", [(SECONDS, SECONDS), (1, 1)])
 def test_an_encoder_knows_a_copy_that_is_listed_in_short_rows(run, experiment, on, folder, trained):
     _, saved = run(*on(in_short_rows(rows(), *trained), "protocol=train_all"))

@@ -72,6 +72,7 @@ def test_a_test_subjects_labels_change_nothing_that_a_search_picks(experiment, s
     assert (other["trials"], other["chosen"], retrained) == (fold["trials"], fold["chosen"], trained)
 
 
+@pytest.mark.slow
 def test_the_standard_search_stays_at_chance_on_noise(run):
     """The noise that a leaky split learns, in tests of leaks, to over 80 %."""
     data = ["data=noise", "data.n_subjects=4", "data.cap=dreamer", "data.seconds=10", "budget=quick"]

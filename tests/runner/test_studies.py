@@ -11,6 +11,7 @@ PLAIN = {"select": [], "dry_run": False, "metrics": []}
 SMALL = ["data=synthetic", "data.n_subjects=4", "data.n_stimuli=4", "data.seconds=4", "budget=smoke", "logger=none"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", shipped_studies())
 def test_every_cell_of_a_shipped_study_is_a_different_valid_experiment(name):
     cells = load_study(name).cells()
@@ -19,6 +20,7 @@ def test_every_cell_of_a_shipped_study_is_a_different_valid_experiment(name):
     assert len(cells[0].experiment.seeds) == (5 if name.startswith("bsp_net") else 1)
 
 
+@pytest.mark.slow
 def test_targets_and_label_fractions_share_one_pretraining_per_fold(tmp_path, monkeypatch):
     monkeypatch.setattr("emo_ssl.runner.timing._timed", lambda *_: None)
     write_report = report.main  # one run's own figures stand for those of all eight

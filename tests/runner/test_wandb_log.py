@@ -81,6 +81,7 @@ def test_online_runs_arrive_whole_and_once(run, server, capsys):
     assert not list(FOLDER.glob("wandb/offline-run-*")) and "W&B" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_folder_copied_elsewhere_syncs_whole(run, server, tmp_path):
     run(*OFFLINE, "seeds=[1]")  # moves to previous/, and is not uploaded
     run(*OFFLINE)
@@ -93,6 +94,7 @@ def test_a_folder_copied_elsewhere_syncs_whole(run, server, tmp_path):
     assert_whole(server, "laptop" / FOLDER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [503, "hang", "drop", 401])
 def test_an_outage_from_the_start_is_waited_for_once(run, server, monkeypatch, capsys, fault):
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
@@ -105,6 +107,7 @@ def test_an_outage_from_the_start_is_waited_for_once(run, server, monkeypatch, c
     assert_whole(server, FOLDER)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "path"), [(503, ""), ("hang", ""), (403, "file_stream"), (503, "upload"), (403, "upload")]
 )
@@ -131,6 +134,7 @@ def test_the_waits_are_short_by_default(run, monkeypatch):
     assert {(each.settings.init_timeout, each.settings.finish_timeout) for each in started} == {(20, 20)}
 
 
+@pytest.mark.slow
 def test_a_study_and_its_workers_share_one_outage(server, monkeypatch):
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "1")
     server.fault = 503

@@ -118,6 +118,7 @@ def out_of_memory_in_the_second_epoch(graph, inputs):
     return step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("backend", "checkpoint_every_s"),
     [

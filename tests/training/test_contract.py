@@ -1,5 +1,7 @@
 """Every method on every dataset, by changing `method=` or `data=` alone."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from emo_ssl import Model
 from emo_ssl.data.loader import Batch, gather
 from emo_ssl.runner.plan import Plan
 from tests import layouts
-from tests.catalogue import METHODS, choices
+from tests.catalogue import METHODS, case, choices, each_method
 
 DATASETS = {  # how to write it, its electrodes and its classes
     "deap": (lambda folder: layouts.write_deap(folder, 2), 32, 2),
@@ -24,12 +26,14 @@ DATASETS = {  # how to write it, its electrodes and its classes
 RAGGED = ["data.n_classes=9", "data.n_stimuli=18", "data.seconds=2", "data.extra_seconds=3", "data.missing=0.2"]
 
 
-@pytest.fixture(scope="module", params=DATASETS)
-def dataset(request, tmp_path_factory):
-    write, *sizes = DATASETS[request.param]
-    folder = tmp_path_factory.mktemp(request.param)
-    places = [f"data.root={write(folder / 'data')}", f"cache_dir={folder / 'cache'}"]
-    return [f"data={request.param}", *places, "protocol=trial_split"], *sizes
+@pytest.fixture(scope="module")
+def written(tmp_path_factory):
+    @cache
+    def settings(dataset):
+        folder = tmp_path_factory.mktemp(dataset)
+        return f"data={dataset}", f"data.root={DATASETS[dataset][0](folder / 'data')}", f"cache_dir={folder / 'cache'}"
+
+    return settings
 
 
 def check_outputs(results, folder, n_electrodes, n_classes):
@@ -39,11 +43,17 @@ def check_outputs(results, folder, n_electrodes, n_classes):
     assert len(Model.load(folder).card.electrodes) == n_electrodes and not results["leaky"]
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_every_method_runs_on_every_dataset(run, dataset, method):
-    settings, *sizes = dataset
-    results, folder = run(f"method={method}", *settings)
-    check_outputs(results, folder, *sizes)
+@pytest.mark.parametrize(
+    ("dataset", "method"),
+    [  # the quick cases have each method once, and each dataset
+        case(dataset, method, slow=column % len(DATASETS) != row)
+        for row, dataset in enumerate(DATASETS)
+        for column, method in enumerate(METHODS)
+    ],
+)
+def test_every_method_runs_on_every_dataset(run, written, dataset, method):
+    results, folder = run(f"method={method}", *written(dataset), "protocol=trial_split")
+    check_outputs(results, folder, *DATASETS[dataset][1:])
     assert not any(b"private" in path.read_bytes() for path in folder.rglob("*.*") if path.suffix in (".json", ".csv"))
 
 
@@ -61,7 +71,7 @@ def test_the_authors_features_run_under_the_standard_split(run, tmp_path, name, 
     assert set(pd.read_csv(folder / "predictions.csv")["trial"]) == tested[name]
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", each_method())
 def test_every_method_takes_nine_classes_and_ragged_trials_in_bf16_and_predicts_alike_in_any_batches(
     run, experiment, monkeypatch, method
 ):
@@ -76,6 +86,7 @@ def test_every_method_takes_nine_classes_and_ragged_trials_in_bf16_and_predicts_
     np.testing.assert_allclose(network.probabilities(network.inputs(test)), together, atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", choices("experiment"))
 def test_every_experiment_runs_on_synthetic_data(run, name):
     results, _ = run(f"experiment={name}", "budget=smoke", "folds=[0]", *["data.n_subjects=10"] * ("faced" in name))
@@ -90,7 +101,7 @@ def two_flat(tmp_path_factory):
     return layouts.write_manifest(tmp_path_factory.mktemp("flat"), 2, trials=6, signal=signal)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", each_method())
 def test_flat_electrodes_and_a_batch_of_one_give_no_nan(run, experiment, tmp_path, two_flat, method):
     settings = [f"method={method}", "data=manifest", f"data.root={two_flat}", "protocol=trial_split"]
     check_outputs(*run(*settings), 19, 2)

@@ -105,6 +105,7 @@ def test_two_ranks_agree_with_each_other_and_with_averaging_by_hand_after_one_wa
     assert not (tmp_path / "stage" / "ranks").exists()
 
 
+@pytest.mark.slow
 @needs_gloo
 def test_a_run_on_two_devices_predicts_each_test_window_once(run, experiment):
     settings = ["method=hyperbolic", "folds=[0]", "devices=2"]

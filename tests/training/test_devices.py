@@ -17,7 +17,7 @@ from emo_ssl.methods.base import Training
 from emo_ssl.methods.modules import StageModule
 from emo_ssl.runner.devices import device_for
 from emo_ssl.runner.plan import Plan
-from tests.catalogue import METHODS
+from tests.catalogue import METHODS, each_method
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 # These compute their features on the CPU, and take no step that would be compiled.
@@ -46,7 +46,7 @@ def test_no_step_reads_a_value_or_leaves_a_tensor_on_the_host(experiment, monkey
         assert all(tensor.is_meta for tensor in batch if tensor is not None)
 
 
-@pytest.mark.parametrize("method", ON_DEVICE)
+@pytest.mark.parametrize("method", each_method(among=ON_DEVICE))
 def test_every_step_compiles_into_one_graph(experiment, method):
     for module, batch in steps_of(Plan(experiment(f"method={method}")), CPU):
         torch.compiler.reset()

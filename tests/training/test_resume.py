@@ -35,6 +35,7 @@ def outputs(folder):
     return [(folder / name).read_bytes() for name in ("predictions.csv", "models/seed0_fold0/history.json")]
 
 
+@pytest.mark.slow
 @needs_posix
 def test_a_killed_command_continues_to_the_same_predictions(run, tmp_path, capsys):
     data = ["data=synthetic", "data.n_subjects=8", "data.seconds=2", "budget=smoke", "accelerator=cpu", "logger=none"]

@@ -10,6 +10,7 @@ from emo_ssl.runner.plan import Plan
 ANOTHER_STUDY = ["data.seed=1", "data.cap=10-20", "data.sfreq=250", "data.n_classes=2", "folds=[0]"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "no_steps"),
     [("gscl", "finetune"), ("bsp_net", "finetune"), ("hyperbolic", "classify"), ("region_transformer", "train")],
@@ -34,6 +35,7 @@ def test_a_saved_encoder_is_carried_to_another_cap_and_task(run, experiment, met
     np.testing.assert_allclose(prediction.probabilities, expected.filter(like="p_"), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_encoder_is_refused_where_it_does_not_fit_or_has_seen_the_test_set(run, experiment):
     fold = ["method=gscl", "protocol=subject_kfold", "folds=[1]"]
     _, saved = run(*fold)
