@@ -12,7 +12,7 @@ from uuid import uuid4
 import pandas as pd
 
 from emo_ssl.console import duration, say, warning_once
-from emo_ssl.errors import UserError
+from emo_ssl.errors import UserError, first_line
 from emo_ssl.evaluation.metrics import summarize
 from emo_ssl.evaluation.results import save_results
 from emo_ssl.inference.model import Model
@@ -149,7 +149,8 @@ class _Launch:
                     say(f"{title} failed: {result}", style="red")
             else:
                 self.brought_here.add(job.run)
-                say(f"{title} failed in its worker, so the run goes on with one fold at a time.", style="yellow")
+                cause = first_line(result).partition(". ")[0].rstrip(".")  # its remedy may no longer apply
+                say(f"{title} failed in its worker ({cause}), so the run goes on with one fold at a time.", "yellow")
                 continue
             self.progress.end(job)
             self._merge_if_complete(job.run)

@@ -129,9 +129,28 @@ def test_a_worker_that_fails_in_any_way_gives_a_short_error_and_spares_the_other
 
 
 @needs_posix
+def test_a_worker_takes_no_job_that_its_failure_made_unwanted(tmp_path):
+    class Refusal(str):
+        def __call__(self):
+            raise UserError("Too large.")
+
+    failed = []
+    needs = Needs("cpu", 1, tmp_path, is_wanted=lambda job: not failed)
+    for job, _ in Workers(gpus=(None,), threads=1, forks=True).train(map(Refusal, "ab"), needs):
+        failed.append(job)
+    assert failed == ["a"]
+
+
+@needs_posix
 def test_jobs_that_no_worker_is_left_for_fail_too(tmp_path):
     outcomes = outcomes_of(Workers(gpus=(None,), threads=1, forks=True), tmp_path, "die", "work")
     assert ["killed" in str(outcome) for outcome in outcomes.values()] == [True, True]
+
+
+def test_a_worker_of_a_pool_starts_none_of_its_own(monkeypatch, tmp_path):
+    monkeypatch.setattr(local, "current_process", lambda: SimpleNamespace(daemon=True))
+    assert outcomes_of(Local(workers=2), tmp_path, "a", "b") == {"a": "a", "b": "b"}
+    assert not list(tmp_path.glob("*.log"))
 
 
 def test_each_local_worker_gets_its_own_gpus(monkeypatch, tmp_path):

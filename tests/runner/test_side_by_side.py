@@ -112,7 +112,7 @@ def test_folds_that_fail_only_in_workers_run_here_and_give_the_serial_result(run
     settings = ["method=mlp", "folds=[0,1,2]"]
     monkeypatch.setattr(jobs, "_record", fail_elsewhere)
     _, folder = run(*settings)
-    assert "fold 1 failed in its worker" in capsys.readouterr().out
+    assert "fold 1 failed in its worker (A worker was killed, perhaps for lack of memory)" in capsys.readouterr().out
     _, serial = run(*settings, "launcher=serial", f"cache_dir={folder.parent / 'other'}")
     assert (folder / "predictions.csv").read_bytes() == (serial / "predictions.csv").read_bytes()
 

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from multiprocessing import parent_process
+from multiprocessing import current_process, parent_process
 from typing import ClassVar
 
 from pydantic import PositiveInt
@@ -35,7 +35,7 @@ class Local(Launcher):
         kind, cores = _kind(needs), cpu_count(only_physical_cores=True)
         gpus = _gpu_groups(needs.devices) if kind == "cuda" else []
         n_workers = min(self.workers or {"cuda": len(gpus), "mps": 1, "cpu": cores // needs.devices}[kind], len(loads))
-        if n_workers < 2:
+        if n_workers < 2 or current_process().daemon:  # a Pool's worker may have no children
             return Serial()
         asked = os.environ.get("OMP_NUM_THREADS", "")
         return _workers(n_workers, int(asked) if asked.isdigit() else max(1, cores // n_workers), gpus)

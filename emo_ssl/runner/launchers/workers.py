@@ -59,6 +59,9 @@ class Workers(Launcher):
                     say(*news, always=True)
                 elif kind == "advanced":
                     needs.advanced(job, *news)
+                elif isinstance(news[0], UserError):
+                    yield at_work.pop(connection), news[0]  # first, since the next job may then be unwanted
+                    hand_out(connection)
                 else:
                     del at_work[connection]
                     hand_out(connection)
