@@ -16,6 +16,7 @@ TARGET = "_target_"
 # These keys say where a run happens and who is told, not what it computes.
 INCIDENTAL = {"output_dir", "cache_dir", "logger", "wandb", "accelerator", "launcher", "compile", "data_on_device"}
 INCIDENTAL |= {"recompute"}
+_KINDS = {"float": "a number", "tuple": "a list"}  # that a key may take beside its words, by pydantic's names
 
 
 class Settings(BaseModel):
@@ -84,13 +85,25 @@ def leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def explain_invalid(error: ValidationError) -> str:
     """The first problem, in terms of the keys that the user typed."""
     problem = error.errors()[0]
-    # The location also holds list positions and the names of a union's members.
-    key = ".".join(part for part in problem["loc"] if isinstance(part, str) and part.isidentifier())
+    place, members = _union_of(error)
+    key = ".".join(part for part in place if isinstance(part, str) and part.isidentifier())  # without list positions
     if problem["type"] == "value_error":
         return f"{key}: {problem['ctx']['error']}".removeprefix(": ")
     if problem["type"] == "missing":
         return f"{key} needs a value."
-    if problem["type"] == "literal_error":
-        valid = re.findall(r"'([^']*)'", problem["ctx"]["expected"])
-        return f"{key}={problem['input']} is not valid. {did_you_mean(problem['input'], valid)}"
+    kinds = {member["type"].partition("_")[0]: member for member in members}
+    if "literal" in kinds and kinds.keys() <= {"literal", "bool", *_KINDS}:
+        valid = re.findall(r"'([^']*)'", kinds["literal"]["ctx"]["expected"]) + ["true", "false"] * ("bool" in kinds)
+        others = "".join(f" So is {words}." for kind, words in _KINDS.items() if kind in kinds)
+        return f"{key}={problem['input']} is not valid. {did_you_mean(problem['input'], valid)}{others}"
     return f"{key}={problem['input']} is not valid. {problem['msg']}."
+
+
+def _union_of(error: ValidationError) -> tuple[tuple[int | str, ...], list[Any]]:
+    """Where the first problem lies, and all problems there: one for each member of a union such as "auto" | bool."""
+    problems = error.errors()
+    first = problems[0]["loc"]
+    for *place, member in (problem["loc"] for problem in problems if problem["loc"]):
+        if str(member).startswith("literal[") and first[:-1] == tuple(place):
+            return first[:-1], [problem for problem in problems if problem["loc"][: len(place)] == first[:-1]]
+    return first, problems[:1]

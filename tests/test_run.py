@@ -57,6 +57,12 @@ def test_errors_are_a_few_lines_with_a_remedy(tmp_path, arguments, remedy):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_sweep_names_every_run_that_fails(tmp_path):
+    done = command(tmp_path, "-m", "precision=half,double")
+    assert done.returncode == 1 and "Traceback" not in done.stderr
+    assert "Failed: precision=half: " in done.stderr and "Failed: precision=double: " in done.stderr
+
+
 def test_help_imports_no_heavy_library(tmp_path):
     done = command(tmp_path, "--help", python_options=["-X", "importtime"])
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
@@ -80,6 +86,11 @@ def test_help_imports_no_heavy_library(tmp_path):
         ("label_fraction=10", "label_fraction=10 is not valid"),
         ("method.pretrain.lr=fast", "method.pretrain.lr=fast is not valid"),
         ("gscl", "Write key=value"),
+        ("compile=max-autotune", r"Valid: auto, false, true\.$"),
+        ("recompute=ture", "Did you mean 'true'"),
+        ("+trainer.deterministic=wran", "^trainer.deterministic=wran is not valid. Did you mean 'warn'"),
+        ("preprocessing.reference=Cz", "Valid: average, recorded. So is a list."),
+        ("accelerator=gpu", "cuda for NVIDIA"),
     ],
 )
 def test_a_typo_is_answered_with_the_nearest_valid_word(typed, answer):

@@ -14,6 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from emo_ssl.cli.command import short_errors
+from emo_ssl.errors import UserError, first_line
 from emo_ssl.runner.config_tree import CONFIG_DIR
 from emo_ssl.runner.overrides import explained_hydra_errors, quote_text, refuse_endless_sweep
 
@@ -34,10 +35,15 @@ def launch(command: Callable[[Experiment], None], config_name: str = "config") -
         if HydraConfig.get().mode == RunMode.RUN:
             with short_errors():  # before Hydra can add a line of its own
                 return command(to_experiment(config, overrides))
-        experiment = to_experiment(config, overrides)
-        if experiment.output_dir:
-            experiment = experiment.model_copy(update={"output_dir": experiment.output_dir / experiment.folder_name})
-        return command(experiment)
+        try:
+            experiment = to_experiment(config, overrides)
+            if folder := experiment.output_dir:
+                experiment = experiment.model_copy(update={"output_dir": folder / experiment.folder_name})
+            return command(experiment)
+        except Exception as error:  # Hydra goes on in silence, and at the sweep's end raises only the first error
+            cause = error if isinstance(error, UserError) else f"{type(error).__name__}: {first_line(error)}"
+            print(f"Failed: {' '.join(overrides)}: {cause}", file=sys.stderr, flush=True)
+            raise
 
     with short_errors(), explained_hydra_errors():
         refuse_endless_sweep(sys.argv[1:])

@@ -67,7 +67,7 @@ def dry_run(experiments: Sequence[tuple[str, Experiment]], *, together: bool) ->
         if (launcher := max((each for each, _ in waves), key=_n_workers)).trains_here:
             _show_machine(open_run(run).device, _n_workers(launcher))
     open_run.cache_clear()
-    if len(experiments) > 1:
+    if len(experiments) > 1 and counts:
         say("In all: " + "; ".join(f"{stage}: {n} {state}" for (stage, state), n in counts.items()), style="bold")
     if not all(experiment.launcher.trains_here for _, experiment in experiments):
         say("Slurm's nodes are other hardware. For their times, repeat this on one of them with launcher=auto.")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from emo_ssl.data.alignment import Alignment
 from emo_ssl.data.labels import Control, LabelUnit
@@ -82,6 +82,13 @@ class Experiment(TrainerSettings):
         if given[TARGET] == BRAINDECODE:
             backbone, values["preprocessing"] = with_its_input(backbone, rest.preprocessing, rest.alignment)
         return validate(values | {"method": plain(method) | {"backbone": backbone}})
+
+    @field_validator("accelerator", mode="before")
+    @classmethod
+    def _gpu_is_no_slip_for_cpu(cls, accelerator: Any) -> Any:
+        if str(accelerator).lower() == "gpu":
+            raise ValueError("Name the GPU's kind: cuda for NVIDIA, or mps for Apple. The default, auto, takes a GPU.")
+        return accelerator
 
     @model_validator(mode="before")
     @classmethod
