@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from emo_ssl import UserError, compose_experiment, study
+from emo_ssl.cli.command import share_busy_cores
 from emo_ssl.runner.config_tree import CONFIG_DIR
 from emo_ssl.runner.overrides import quote_text
 from emo_ssl.runner.studies import load_study
@@ -123,3 +124,21 @@ def test_a_slip_gets_the_word_that_was_meant(typed, meant):
 
 def test_a_plus_before_a_key_that_the_file_lists_sets_it():
     assert compose_experiment("method=gscl", "+method.pretrain.lr_decay=halve").method.pretrain.lr_decay == "halve"
+
+
+@pytest.mark.parametrize(
+    ("busy", "given", "policy"),
+    [
+        ([3, 10], {}, None),
+        ([100, 10], {}, "PASSIVE"),
+        ([100, 10, 0, 0], {}, None),  # two cores of two hardware threads each
+        ([100, 100], {"OMP_NUM_THREADS": "1"}, None),
+        ([100, 100], {"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE"),
+    ],
+)
+def test_threads_sleep_where_other_work_has_their_cores(monkeypatch, busy, given, policy):
+    monkeypatch.setattr("os.environ", environment := dict(given))
+    monkeypatch.setattr("psutil.cpu_count", lambda logical: 2)
+    monkeypatch.setattr("psutil.cpu_percent", lambda *_, **__: busy)
+    share_busy_cores()
+    assert environment.get("OMP_WAIT_POLICY") == policy

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
@@ -51,6 +52,8 @@ def _names(text: str) -> list[str]:
 def importing() -> Iterator[None]:
     """Around a command's imports. The garbage collector would spend a second on searching torch's objects."""
     is_first = "torch" not in sys.modules  # else this is a longer-lived program, whose garbage must not be frozen
+    if is_first:
+        share_busy_cores()
     gc.disable()
     try:
         yield
@@ -58,6 +61,19 @@ def importing() -> Iterator[None]:
         if is_first:
             gc.freeze()
         gc.enable()
+
+
+def share_busy_cores() -> None:
+    """OpenMP's threads spin while they wait, which is up to a quarter faster on idle cores and far slower on busy ones.
+
+    It reads this choice once, as torch loads. No result depends on it.
+    """
+    import psutil
+
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    threads = int(asked) if asked.isdigit() else psutil.cpu_count(logical=False) or 1
+    if threads > 1 and sum(1 - busy / 100 for busy in psutil.cpu_percent(0.05, percpu=True)) < threads - 0.5:
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @contextmanager
