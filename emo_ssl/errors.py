@@ -32,7 +32,7 @@ def is_time_limit(error: BaseException) -> bool:
 
 
 def missing_extra(needed_by: object, extra: str) -> UserError:
-    return UserError(f"{needed_by} needs the extra '{extra}': in emo_ssl's folder, run pip install \".[{extra}]\"")
+    return UserError(f"{needed_by} needs the extra '{extra}': in emo_ssl's folder, run pip install -e \".[{extra}]\"")
 
 
 def did_you_mean(typed: object, valid: Iterable[object], *, list_all: bool = True) -> str:

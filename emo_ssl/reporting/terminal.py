@@ -92,7 +92,7 @@ def _remarks(results: Results) -> Iterator[str]:
     if results.validation_accuracy is not None:
         yield f"Validation accuracy per window: {percent(results.validation_accuracy)} %. Choose settings by it."
     for settings, folds in choices(results.folds).items():
-        yield f"Chosen in folds {folds}: {settings}"
+        yield f"Chosen in {'fold' if folds.isdigit() else 'folds'} {folds}: {settings}"
     for note in notes_of(results):
         if note != Note.LEAKY:
             yield f"{note.word.capitalize()}: {note.meaning}."

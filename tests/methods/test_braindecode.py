@@ -44,7 +44,7 @@ def encoder_for(composed, electrodes, n_samples=200):
 
 def test_without_the_extra_the_error_gives_the_install_command(experiment, monkeypatch):
     monkeypatch.setitem(sys.modules, "braindecode", None)
-    with pytest.raises(UserError, match=r'pip install "\.\[braindecode\]"'):
+    with pytest.raises(UserError, match=r'pip install -e "\.\[braindecode\]"'):
         experiment("backbone=braindecode", "backbone.model=CBraMod")
 
 
@@ -188,7 +188,7 @@ def test_a_study_without_the_extra_finishes_its_other_runs_and_says_what_to_inst
     (tmp_path / "own.yaml").write_text("title: Own\naxes:\n  method: [tsception, conformer, de_linear]\n")
     overrides = ["data=synthetic", "data.n_subjects=8", "data.seconds=4", "budget=smoke", "logger=none", *ONE_FOLD]
     overrides += [f"cache_dir={tmp_path}", f"output_dir={tmp_path / 'study'}"]
-    with pytest.raises(UserError, match=r'2 of 3 runs failed\.(\n.*pip install "\.\[braindecode\]"){2}'):
+    with pytest.raises(UserError, match=r'2 of 3 runs failed\.(\n.*pip install -e "\.\[braindecode\]"){2}'):
         study.main(
             Namespace(
                 study=str(tmp_path / "own.yaml"), overrides=overrides, only=[], dry_run=False, metrics=[], select=[]
