@@ -16,6 +16,12 @@ from threading import Thread
 from typing import Any
 
 
+def threads_asked(default: int) -> int:
+    """For each process, by OMP_NUM_THREADS."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return int(asked) if asked.isdigit() else default
+
+
 class Child:
     """Runs `work(connection)`, where that is the other end of `self.connection`.
 

@@ -68,12 +68,15 @@ def share_busy_cores() -> None:
 
     It reads this choice once, as torch loads. No result depends on it.
     """
+    if "OMP_WAIT_POLICY" in os.environ:
+        return
     import psutil
 
-    asked = os.environ.get("OMP_NUM_THREADS", "")
-    threads = int(asked) if asked.isdigit() else psutil.cpu_count(logical=False) or 1
+    from emo_ssl.processes import threads_asked
+
+    threads = threads_asked(psutil.cpu_count(logical=False) or 1)
     if threads > 1 and sum(1 - busy / 100 for busy in psutil.cpu_percent(0.05, percpu=True)) < threads - 0.5:
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from emo_ssl.dsp.electrodes import canonical_name
-from emo_ssl.errors import UserError
+from emo_ssl.errors import UserError, missing_extra
 from emo_ssl.readers.checks import refuse_stand_in, truncated
 from emo_ssl.readers.formats import edf, headsets, xdf
 from emo_ssl.readers.formats.contents import Contents, StatedUnit, epochs_contents, raw_contents
@@ -93,7 +93,7 @@ def _refuse_part(path: Path) -> None:
 
 def _require(path: Path, extra: str) -> None:
     if not all(map(find_spec, _EXTRAS[extra])):
-        raise UserError(f"{path} needs the extra '{extra}': in emo_ssl's folder, run pip install -e '.[{extra}]'.")
+        raise missing_extra(path, extra)
 
 
 def _first_bytes(path: Path, n_bytes: int = 16) -> bytes:

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from pydantic import PositiveInt
 
+from emo_ssl.processes import threads_asked
 from emo_ssl.runner.launchers.base import FLOPS_PER_S, Job, Launcher, Load, Needs, Outcomes, Serial
 from emo_ssl.runner.launchers.workers import Workers
 
@@ -37,8 +38,7 @@ class Local(Launcher):
         n_workers = min(self.workers or {"cuda": len(gpus), "mps": 1, "cpu": cores // needs.devices}[kind], len(loads))
         if n_workers < 2 or current_process().daemon:  # a Pool's worker may have no children
             return Serial()
-        asked = os.environ.get("OMP_NUM_THREADS", "")
-        return _workers(n_workers, int(asked) if asked.isdigit() else max(1, cores // n_workers), gpus)
+        return _workers(n_workers, threads_asked(max(1, cores // n_workers)), gpus)
 
     def train(self, jobs: Iterable[Job], needs: Needs) -> Outcomes[Job]:
         jobs = list(jobs)
